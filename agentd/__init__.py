@@ -1,0 +1,45 @@
+"""Byzantine-resilient state estimation over MQTT.
+
+The names below are the Python API. Each is imported on first use, so that a command pays only for
+what it runs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agentd.analysis import check as check
+    from agentd.analysis.verdict import Verdict as Verdict
+    from agentd.errors import AgentdError as AgentdError
+    from agentd.errors import FileError as FileError
+    from agentd.loading import load as load
+    from agentd.network import Network as Network
+    from agentd.report import Report as Report
+    from agentd.testbed.attack import Attack as Attack
+    from agentd.testbed.attack import View as View
+    from agentd.testbed.rounds import Round as Round
+    from agentd.testbed.simulator import simulate as simulate
+
+_HOMES = {
+    "AgentdError": "errors",
+    "Attack": "testbed.attack",
+    "FileError": "errors",
+    "Network": "network",
+    "Report": "report",
+    "Round": "testbed.rounds",
+    "Verdict": "analysis.verdict",
+    "View": "testbed.attack",
+    "check": "analysis",
+    "load": "loading",
+    "simulate": "testbed.simulator",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'agentd' has no attribute {name!r}")
+    return getattr(import_module(f"agentd.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

@@ -1,0 +1,36 @@
+"""Broker addresses."""
+
+from typing import NamedTuple, Self
+from urllib.parse import urlsplit
+
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+
+
+class Broker(NamedTuple):
+    host: str
+    port: int
+    tls: bool = False
+
+    @classmethod
+    def parse(cls, url: object) -> Self:
+        if not isinstance(url, str):
+            raise ValueError('must be a URL in quotes, as in "mqtt://hub.local"')
+        if "@" in url:  # never echo it
+            raise ValueError(
+                "a broker URL must hold no login; "
+                "set AGENTD_MQTT_USERNAME and AGENTD_MQTT_PASSWORD_FILE instead"
+            )
+        try:
+            parts = urlsplit(url)
+            host, port = parts.hostname or "", parts.port
+            if host.encode("idna") and parts.path in ("", "/") and not parts.query and port != 0:
+                return cls(host, port or _PORTS[parts.scheme], parts.scheme == "mqtts")
+        except (KeyError, ValueError):
+            pass
+        raise ValueError(
+            f"{url!r} is no broker URL; write mqtt://HOST[:PORT] or mqtts://HOST[:PORT]"
+        )
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"

@@ -1,0 +1,29 @@
+"""Observation rows from a CSV file, for networks with too many to write by hand."""
+
+from pathlib import Path
+
+from agentd import limits
+from agentd.errors import FileError, suggest
+from agentd.network.tables import Sheet
+
+
+def read_rows(path: Path, states: list[str]) -> dict[str, list[dict[str, float]]]:
+    """Each agent's `observes`. The file has a line per coefficient: agent, row, state, weight."""
+    sheet = Sheet(path, ["agent", "row", "state", "weight"])
+    known = set(states)
+    agents: dict[str, dict[str, dict[str, float]]] = {}
+    for number, agent, row, state, weight in zip(
+        sheet.line_numbers, *map(sheet.text, range(3)), sheet.numbers(3), strict=True
+    ):
+        weights = agents.setdefault(agent, {}).setdefault(row, {})
+        if state not in known:
+            problem = f"there is no state {state!r}; {suggest(state, states)}"
+        elif state in weights:
+            problem = f"{agent!r} has {state!r} twice in row {row!r}; add the weights up"
+        elif not abs(weight) <= limits.MAGNITUDE:
+            problem = "the weight must be a number"
+        else:
+            weights[state] = weight
+            continue
+        raise FileError(path, f"line {number}", problem)
+    return {agent: list(rows.values()) for agent, rows in agents.items()}
