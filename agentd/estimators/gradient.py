@@ -1,0 +1,266 @@
+"""Su and Shahrampour's Algorithm 1 (IEEE TAC 2020, doi:10.1109/TAC.2019.2951686), with bounds.
+
+Agent i reads y = H θ + noise. Each round it takes a step from its estimate x toward the mean ȳ of
+its readings, publishes the result z, and sets x to the trimmed mean of its own and its neighbours':
+
+    as published   z = x - Hᵀ (H x - ȳ)          payload: z
+    by default     z = x - pinv(H) (H x - ȳ)     payload: z, lower ends, upper ends
+
+A *source* of a state, whose rows determine it alone, publishes the interval from its own readings.
+Any other agent publishes the vote over its *parents*: the neighbours that percolation from the
+sources places before it. Intervals thus flow one way, so a wrong one cannot circle and outlive its
+cause. The vote over all neighbours is reported and steers x, but is never published or saved.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agentd.arrays import Floats, Indices, Mask
+from agentd.estimators.averaging import Readings, expected_error
+from agentd.estimators.contract import (
+    UNBOUNDED,
+    WIRE_FLOAT,
+    Aggregate,
+    Belief,
+    Claim,
+    Estimator,
+    Message,
+    Plan,
+    Sample,
+    stack,
+)
+from agentd.estimators.intervals import judge, unbounded, vote
+from agentd.estimators.trimming import trimmed_mean
+from agentd.network import Network
+from agentd.network.models import GradientModel
+
+
+class Geometry(NamedTuple):
+    """What a set of rows H says about the state."""
+
+    inverse: Floats  # pinv(H), (states, rows)
+    gain: Floats  # |pinv(H)|: from the rows' errors to the states'
+    determined: Mask  # (states,)
+
+
+def geometry(rows: Floats) -> Geometry:
+    inverse = np.zeros(rows.T.shape)
+    determined = np.zeros(rows.shape[1], bool)
+    if (seen := rows.any(axis=0)).any():
+        inverse[seen] = np.linalg.pinv(rows[:, seen], rcond=1e-12)
+        leak = inverse[seen] @ rows[:, seen] - np.eye(seen.sum())
+        determined[seen] = np.abs(leak).max(axis=1) < 1e-11
+    return Geometry(inverse, np.abs(inverse), determined)
+
+
+class GradientPlan(Plan):
+    def __init__(self, network: Network, aggregate: Aggregate | None = None) -> None:
+        super().__init__(network, aggregate)
+        assert isinstance(network.model, GradientModel)
+        self.model = network.model
+        self.drift = np.array(self.model.drift)
+        self.bounded = not self.model.literal and aggregate is None
+
+    def estimator(self, agent: int) -> Estimator:
+        if self.model.literal:
+            return Literal(self, agent)
+        return Bounded(self, agent) if self.bounded else Gradient(self, agent)
+
+    def size(self, sender: int) -> int:
+        return len(self.drift) * (3 if self.bounded else 1)
+
+    @property
+    def initial(self) -> Floats:
+        return np.array(self.model.initial)
+
+    @cached_property
+    def geometries(self) -> list[Geometry]:
+        distinct = {id(member.rows): member.rows for member in self.network.members}
+        solved = {key: geometry(rows) for key, rows in distinct.items()}
+        return [solved[id(member.rows)] for member in self.network.members]
+
+    @cached_property
+    def sources(self) -> Mask:
+        return np.array([own.determined for own in self.geometries])
+
+    @cached_property
+    def levels(self) -> Indices:
+        """(agents, states): the order in which each state's intervals flow, sources being 0."""
+        graph, needed = self.network.voices, 2 * self.network.faults + 1
+        distinct = {sources.tobytes(): sources for sources in self.sources.T}
+        levels = {key: graph.percolate(s, needed, force=True) for key, s in distinct.items()}
+        return np.column_stack([levels[sources.tobytes()] for sources in self.sources.T])
+
+    def over_sources(self, errors: Sequence[Floats]) -> Floats:
+        """Per state, the most that a source is off when its rows are off by `errors[source]`."""
+        spreads = [own.gain @ error for own, error in zip(self.geometries, errors, strict=True)]
+        most: Floats = np.where(self.sources, spreads, 0).max(axis=0)
+        return most
+
+    @cached_property
+    def accuracy(self) -> Floats:
+        return self.over_sources([member.accuracy for member in self.network.members])
+
+    @cached_property
+    def widest(self) -> Floats:
+        """Per state, the half-width beyond which an interval cannot be all honest."""
+        network = self.network
+        first = [expected_error(network, member, self.drift, 1) for member in network.members]
+        in_transit = self.drift * (self.levels.max(axis=0) + 1) * network.max_age_s
+        widest: Floats = 2 * (self.over_sources(first) + in_transit)
+        return widest
+
+    def claim(self, sender: int, payload: Floats) -> Claim:
+        if not self.bounded:
+            return Claim(payload, np.full(len(payload), UNBOUNDED))
+        value, lower, upper = payload.reshape(3, -1)
+        return Claim(value, (upper - lower) / 2)
+
+    def forge(self, sender: int, claim: Claim) -> Floats:
+        value, half_width = claim
+        if not self.bounded:
+            return value
+        return np.concatenate((value, value - half_width, value + half_width))
+
+
+class Literal:
+    """Algorithm 1 exactly as published."""
+
+    def __init__(self, plan: GradientPlan, agent: int) -> None:
+        self._plan = plan
+        self._rows = plan.network.members[agent].rows
+        self._estimate = self._proposal = plan.initial
+        self._sums = np.zeros(len(self._rows))
+        self._counts = np.zeros(len(self._rows))
+
+    def step(self, sample: Sample, now: float) -> Floats:
+        read = np.abs(sample.values) <= UNBOUNDED
+        self._sums += np.where(read, sample.values, 0)
+        self._counts += read
+        residual = self._rows @ self._estimate - self._sums / np.maximum(self._counts, 1)
+        proposal = self._estimate - (residual * (self._counts > 0)) @ self._rows
+        self._proposal = proposal.clip(-UNBOUNDED, UNBOUNDED)  # this step can diverge
+        return self._proposal
+
+    def fuse(self, messages: Sequence[Message], now: float) -> Belief:
+        self._estimate = _aggregated(self._plan, self._proposal, messages)
+        return unbounded(self._estimate)
+
+    def save(self) -> dict[str, Any]:
+        return {"sums": self._sums.tolist(), "counts": self._counts.tolist()}
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self._sums[:], self._counts[:] = saved["sums"], saved["counts"]
+
+
+def _aggregated(plan: GradientPlan, own: Floats, messages: Sequence[Message]) -> Floats:
+    values = np.vstack((own, stack([message.payload for message in messages], len(own))))
+    if plan.aggregate:
+        return plan.aggregate(values, plan.network.faults)
+    return trimmed_mean(values, plan.network.faults, own)
+
+
+class Gradient:
+    """The pseudo-inverse step on a mean that follows change. Alone, it serves comparisons."""
+
+    def __init__(self, plan: GradientPlan, agent: int) -> None:
+        member = plan.network.members[agent]
+        self._plan, self._agent, self._rows = plan, agent, member.rows
+        self._readings = Readings(plan.network, member, plan.drift)
+        self._live = [True] * len(member.rows)
+        self._geometry = plan.geometries[agent]  # of the live rows
+        self._estimate = self._proposal = plan.initial
+
+    def step(self, sample: Sample, now: float) -> Floats:
+        readings = self._readings
+        readings.update(sample, now)
+        if readings.live != self._live:
+            self._live = readings.live.copy()
+            self._geometry = geometry(self._rows * np.array(self._live)[:, None])
+        residual = self._rows.dot(self._estimate) - readings.values
+        step: Floats = self._geometry.inverse.dot(residual)
+        self._proposal = self._estimate - step
+        return self._proposal
+
+    def fuse(self, messages: Sequence[Message], now: float) -> Belief:
+        self._estimate = _aggregated(self._plan, self._proposal, messages)
+        return unbounded(self._estimate)
+
+    def save(self) -> dict[str, Any]:
+        return self._readings.save()
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self._readings.restore(saved)
+
+
+class Bounded(Gradient):
+    """The default: the same step, with intervals that bound the estimate and steer it."""
+
+    def __init__(self, plan: GradientPlan, agent: int) -> None:
+        super().__init__(plan, agent)
+        states = len(plan.drift)
+        self._own = plan.sources[agent]
+        self._follows = not self._own.all()
+        self._drifts = bool(plan.drift.any())
+        self._widening = np.array([np.zeros(states), -plan.drift, plan.drift])
+        self._blank = np.array([np.zeros(states), [-UNBOUNDED] * states, [UNBOUNDED] * states])
+        self._inherited = self._blank  # the parents' vote, shaped like a payload
+        self._payload = b""
+        self._stepped = self._voted = 0.0
+        self._agents: list[int] = []
+        self._parents: Mask = np.zeros((0, states), bool)
+
+    def step(self, sample: Sample, now: float) -> Floats:
+        proposal = super().step(sample, now)
+        payload = self._inherited.copy()
+        if self._drifts:
+            payload += self._widening * max(now - self._voted, self._plan.network.deadline_s)
+        payload[0] = proposal
+        inverse, gain, determined = self._geometry
+        centre, half_width = inverse.dot(self._readings.values), gain.dot(self._readings.errors)
+        if UNBOUNDED in self._readings.errors:
+            determined = determined & (half_width < UNBOUNDED**0.5)
+        np.subtract(centre, half_width, out=payload[1], where=determined)
+        np.add(centre, half_width, out=payload[2], where=determined)
+        self._payload, self._stepped = payload.astype(WIRE_FLOAT, copy=False).tobytes(), now
+        return payload.ravel()
+
+    def fuse(self, messages: Sequence[Message], now: float) -> Belief:
+        plan, faults = self._plan, self._plan.network.faults
+        agents = [self._agent, *[message.sender for message in messages]]
+        heard = stack([self._payload, *[message.payload for message in messages]], self._blank.size)
+        heard = heard.reshape(len(agents), 3, -1)
+        if self._drifts:
+            stamps = np.array([self._stepped, *[message.stamp for message in messages]])
+            heard = heard + np.maximum(now - stamps, 0)[:, None, None] * self._widening
+        lowers, uppers = heard[:, 1], heard[:, 2]
+        if self._follows:
+            self._inherit(agents, lowers, uppers, now)
+        estimate = trimmed_mean(heard[:, 0], faults, self._proposal)
+        belief = judge(estimate, lowers, uppers, agents, faults, plan.widest)
+        self._steer(estimate, belief.lower, belief.upper)
+        self._estimate = estimate
+        return belief
+
+    def _inherit(self, agents: list[int], lowers: Floats, uppers: Floats, now: float) -> None:
+        if agents != self._agents:
+            levels = self._plan.levels
+            self._agents, self._parents = agents, levels[agents] < levels[self._agent]
+        lower, upper = vote(
+            np.where(self._parents, lowers, -UNBOUNDED),
+            np.where(self._parents, uppers, UNBOUNDED),
+            self._plan.network.faults,
+        )
+        self._inherited = np.where(lower <= upper, (lower, lower, upper), self._blank)
+        self._voted = now
+
+    def _steer(self, estimate: Floats, lower: Floats, upper: Floats) -> None:
+        """Pull the estimate near the centre of its bounds, where it has them (fmin skips NaN).
+
+        Most neighbours only echo what they heard, so the trimmed mean alone converges slowly.
+        """
+        margin = np.maximum(0.45 * (upper - lower) - self._plan.accuracy, 0)
+        np.fmin(np.fmax(estimate, lower + margin), upper - margin, out=estimate)
