@@ -1,0 +1,32 @@
+"""What `check` finds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A reason why the network is not proved safe, in the user's words."""
+
+    message: str
+    subject: str | None = None  # the state, channel or pair of hypotheses
+    agents: tuple[str, ...] = ()
+    remedy: str | None = None  # a change that was tried, and mends this
+
+
+@dataclass(frozen=True)
+class Section:
+    """More of what is known, shown below the verdict."""
+
+    key: str  # of `data` in the JSON
+    title: str
+    lines: list[str]
+    data: Any
+
+
+@dataclass(frozen=True)
+class Verdict:
+    safe: bool  # False means not proved
+    max_faults: int | None  # the largest `faults` that is safe
+    problems: list[Problem]
+    sections: list[Section] = field(default_factory=list)

@@ -1,0 +1,84 @@
+"""What commands say on standard error, and how they are stopped."""
+
+import json
+import logging
+import sys
+from collections.abc import Coroutine, Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from agentd.errors import printable, some
+
+if TYPE_CHECKING:
+    from agentd.network import Network
+
+_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(records: Iterable[Mapping[str, Any]]) -> None:
+    sys.stdout.write("".join([_encode(record) + "\n" for record in records]))
+    sys.stdout.flush()
+
+
+class _Plain(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(record.message)
+
+
+def log_to_stderr(level: int = logging.INFO) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain())
+    logging.basicConfig(level=level, handlers=[handler])
+
+
+def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
+    """Run `main`, and cancel it on SIGTERM or Ctrl-C."""
+    import asyncio
+    import signal
+
+    import uvloop
+
+    async def supervise() -> None:
+        task = asyncio.ensure_future(main)
+
+        def stop() -> None:
+            if not task.cancelling():
+                task.cancel()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        runner.run(supervise())
+
+
+def warn_if_unsafe(network: "Network", *, testbed: bool) -> None:
+    from agentd.analysis import find_problems
+
+    if problems := find_problems(network):
+        say(
+            f"warning: {network.path} is not proved safe for faults = {network.faults}: "
+            f"{problems[0].message.rstrip('.')}. `agentd check` says more."
+        )
+    if testbed and (crowded := _crowded(network)):
+        say(
+            f"warning: {some(crowded, 3)} can hear more liars than faults = {network.faults}, "
+            "so nothing is guaranteed."
+        )
+
+
+def _crowded(network: "Network") -> list[str]:
+    import numpy as np
+
+    lying = np.isin(network.names, list(network.testbed.liars))
+    return [
+        name
+        for name, liar, heard in zip(network.names, lying, network.voices.hears, strict=True)
+        if liar + lying[heard].sum() > network.faults
+    ]

@@ -1,0 +1,69 @@
+"""The arguments that several commands take, and what they turn into."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentd.errors import UsageError
+
+if TYPE_CHECKING:
+    from agentd.mqtt import Access
+    from agentd.network import Network
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A network file, or example:NAME.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the file: model.drift=0.1."),
+]
+Brokers = Annotated[
+    list[str] | None,
+    typer.Option("--broker", metavar="URL", help="Use this broker, not the file's. Repeatable."),
+]
+CaFile = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="Trust these certificates for mqtts://, not the system's."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+Testbed = Annotated[bool, typer.Option("--testbed", help="Use the testbed, not the real network.")]
+
+
+def assignments(pairs: Iterable[str]) -> dict[str, object]:
+    from agentd.network.file import parse_value
+
+    assigned = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UsageError(f"{pair!r} must be KEY=VALUE")
+        assigned[key.strip()] = parse_value(value)
+    return assigned
+
+
+def load_network(file: Path | str, settings: Iterable[str] | None) -> "Network":
+    from agentd.loading import load
+
+    return load(file, assignments(settings or ()))
+
+
+def broker_access(urls: list[str] | None, ca_file: Path | None) -> "Access":
+    from agentd.mqtt import Access
+    from agentd.network.brokers import Broker
+
+    try:
+        return Access.from_environment(map(Broker.parse, urls or ()), ca_file)
+    except ValueError as error:
+        raise UsageError(f"--broker: {error}") from None
+
+
+def attack_table(text: str) -> dict[str, object]:
+    """`KIND[:k=v,...]` as the table that a network file would hold. KIND may be `module:Class`."""
+    head, equals, tail = text.partition("=")
+    if not equals:
+        return {"kind": text}
+    kind, _, first = head.rpartition(":")
+    if not kind:
+        raise UsageError(f"{text!r} must be KIND or KIND:k=v,..., as in constant:value=100")
+    return {"kind": kind, **assignments(re.split(r",(?=\s*\w+\s*=)", f"{first}={tail}"))}

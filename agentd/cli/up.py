@@ -1,0 +1,122 @@
+"""`agentd up` and `agentd demo`."""
+
+import logging
+import shlex
+import signal
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from agentd.cli import console, options
+
+if TYPE_CHECKING:
+    from agentd.monitor.curves import Trace
+    from agentd.network import Network
+
+Rounds = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="By default the file's testbed.rounds, or until Ctrl-C."),
+]
+Processes = Annotated[int, typer.Option(min=1, metavar="N", help="How many host the agents.")]
+_COMPARED_AGENT_ROUNDS = 50_000  # about three seconds' work
+
+
+def demo(
+    example: Annotated[
+        str,
+        typer.Argument(
+            metavar="[EXAMPLE]", help="energy, greenhouse, tracking, occupancy or grid."
+        ),
+    ] = "energy",
+    rounds: Rounds = None,
+    processes: Processes = 1,
+    as_json: options.Json = False,
+    settings: options.Settings = None,
+) -> None:
+    """Run a bundled example live; by default, the paper's experiment."""
+    up(Path(f"example:{example}"), rounds, processes, as_json, settings)
+
+
+def up(
+    file: options.File,
+    rounds: Rounds = None,
+    processes: Processes = 1,
+    as_json: options.Json = False,
+    settings: options.Settings = None,
+    broker: options.Brokers = None,
+    ca_file: options.CaFile = None,
+) -> None:
+    """Start a local broker and every agent, and show them live."""
+    from agentd.monitor import curves
+    from agentd.monitor.progress import live_view
+    from agentd.mqtt import Access
+    from agentd.testbed import live
+    from agentd.testbed.broker import broker_program, local_broker
+
+    console.log_to_stderr(logging.WARNING)
+    network = options.load_network(file, settings)
+    hosts = live.prepare_hosts(network, processes)
+    console.warn_if_unsafe(network, testbed=True)
+    rounds = rounds or network.testbed.rounds
+    trace, overruns = curves.Trace(network.name, "", network.testbed.seed), 0
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, _interrupt)
+    try:
+        with ExitStack() as stack:
+            if broker:
+                access = options.broker_access(broker, ca_file)
+            else:
+                access = Access((stack.enter_context(local_broker()),))
+            fleet = stack.enter_context(live.launch(hosts, access, rounds))
+            url = access.brokers[0]
+            console.say(
+                f"{len(network.members)} agents, {len(network.testbed.liars)} of them lying, on "
+                f"{'the broker' if broker else broker_program()} at {url}"
+            )
+            console.say(
+                f"To follow them: agentd tail {shlex.quote(str(file))} --testbed --broker {url}"
+            )
+            show = None if as_json else stack.enter_context(live_view(network, trace, rounds))
+            while len(trace.errors) != rounds:
+                trace.add(outcome := fleet.next_round())
+                overruns = fleet.overruns
+                if show:
+                    show(outcome)
+                else:
+                    console.print_json(outcome.records())
+    except KeyboardInterrupt:
+        pass
+    if overruns:
+        console.say(f"warning: {overruns} periods were skipped; try --processes or a longer period")
+    if trace.errors and not as_json:
+        print(f"\n{curves.summary([trace, *_plain_averaging(network, len(trace.errors))])}")
+
+
+def _interrupt(*_: object) -> None:
+    """Stop once: a second signal must not cut the cleaning up short."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _plain_averaging(network: "Network", rounds: int) -> list["Trace"]:
+    """The same run with no defence, where that says something and is quick."""
+    from agentd.monitor.curves import Trace
+    from agentd.testbed.simulator import simulate
+
+    testbed = network.testbed
+    if (
+        not testbed.liars
+        or testbed.aggregate
+        or testbed.truth is None
+        or rounds * len(network.members) > _COMPARED_AGENT_ROUNDS
+    ):
+        return []
+    trace = Trace("plain averaging", "(simulated)", testbed.seed)
+    plain = replace(network, testbed=testbed.model_copy(update={"aggregate": "mean"}))
+    for outcome in simulate(plain, rounds):
+        trace.add(outcome)
+    return [trace]

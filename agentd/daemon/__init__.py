@@ -1,0 +1,138 @@
+"""The asyncio shell round a `Host`: a clock, and connections to brokers."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+
+import msgpack
+
+from agentd import mqtt
+from agentd.daemon.schedule import wait_for_next
+from agentd.host import Host
+from agentd.network.brokers import Broker
+from agentd.report import Report
+from agentd.topics import Kind, Route
+
+Hook = Callable[[list[Report]], None]  # called after every round; it must not block
+
+
+@dataclass
+class Health:
+    """How the process is doing: the `daemon` field of its published reports."""
+
+    overruns: int = 0  # rounds skipped
+    reconnects: int = 0
+    brokers_up: int = 0
+    round_s: float = 0.0  # the time that the last round's own work took
+    storage: str | None = None  # why state cannot be saved
+
+
+class Daemon:
+    def __init__(self, host: Host, access: mqtt.Access) -> None:
+        self.host = host
+        self.health = Health()
+        self.hooks: list[Hook] = []
+        self._reported_step = -math.inf
+        self._sensor_failures = dict.fromkeys(host.agents, 0)
+        network = host.network
+        lists = {agent: access.brokers or network.members[agent].brokers for agent in host.agents}
+        users: dict[Broker, list[int]] = {}
+        for agent, brokers in lists.items():
+            for broker in brokers:
+                users.setdefault(broker, []).append(agent)
+        made = {broker: self._connect(broker, access, agents) for broker, agents in users.items()}
+        self.connections = list(made.values())
+        self._outlets = {agent: [made[b] for b in brokers] for agent, brokers in lists.items()}
+        self.adopt(host)
+
+    def _connect(self, broker: Broker, access: mqtt.Access, agents: list[int]) -> mqtt.Connection:
+        topics, names = self.host.topics, [self.host.network.names[agent] for agent in agents]
+        return mqtt.Connection(
+            broker,
+            access,
+            topics.client_id(names[0]),
+            lambda: self.host.subscriptions(),
+            lambda topic, data, retained: self.host.receive(topic, data, time.time()),
+            mqtt.Presence(
+                *(partial(self._presence, names, word) for word in (b"online", b"offline"))
+            ),
+            topics.of(Route(Kind.ESTIMATE, agents[0])),
+        )
+
+    def _presence(self, names: list[str], word: bytes) -> list[mqtt.Publication]:
+        host = self.host
+        return [
+            (host.topics.of(route), host.wire.seal(route.kind, route.sender, time.time(), word))
+            for route in (Route(Kind.PRESENCE, host.network.indices[name]) for name in names)
+        ]
+
+    def adopt(self, host: Host) -> None:
+        """Go on with `host`, which runs the same agents in the same order. Call it from a hook."""
+        self._outlets = dict(zip(host.agents, self._outlets.values(), strict=True))
+        self._sensor_failures = dict(zip(host.agents, self._sensor_failures.values(), strict=True))
+        self.host = host
+        host.intake.copies = len(self.connections) > 1
+        for connection in self.connections:
+            connection.resubscribe()
+
+    def connected(self) -> AbstractAsyncContextManager[None]:
+        return mqtt.running(self.connections)
+
+    async def ready(self, timeout_s: float) -> str | None:
+        """Wait for a broker. If there is none in time, say why."""
+        return await mqtt.first_up(self.connections, timeout_s)
+
+    async def run(self, rounds: int | None = None, start_s: float = 0.0) -> None:
+        """Run so many rounds, or for ever, beginning at once or at the UTC time `start_s`."""
+        wait_s, began = start_s - time.time(), None
+        for number in islice(count(1), rounds):
+            period_s = self.host.network.period_s
+            due_s = time.time() + wait_s
+            await asyncio.sleep(wait_s)
+            previous, began = began, time.monotonic()
+            if previous is not None:
+                self.health.overruns += max(round((began - previous) / period_s) - 1, 0)
+            now = time.time()
+            await self._round(number, due_s if 0 < due_s - now < 0.01 else now)  # timers fire early
+            wait_s = wait_for_next(period_s, time.time(), time.monotonic() - began)
+
+    async def _round(self, number: int, now: float) -> None:
+        host, began = self.host, time.monotonic()
+        for post in host.speak(number, now):
+            topic, data = host.publication(post, now)
+            # An attack may post under the name of an agent that does not run here.
+            for connection in self._outlets.get(post.route.sender, self.connections):
+                connection.publish(topic, data)
+        busy_s, deadline_s = time.monotonic() - began, host.network.deadline_s
+        await asyncio.sleep(max(deadline_s - busy_s, deadline_s / 2))
+        resumed = time.monotonic()
+        reports = host.conclude(time.time())
+        self.health.round_s = busy_s + time.monotonic() - resumed
+        self._publish_reports(reports, now)
+        for hook in self.hooks:
+            hook(reports)
+
+    def _publish_reports(self, reports: list[Report], now: float) -> None:
+        host, health = self.host, self.health
+        for report in reports:
+            self._sensor_failures[report.agent] += report.sensor_error is not None
+        step = host.network.step(now)
+        if abs(step - self._reported_step) * host.network.period_s < 0.999:  # one a second at most
+            return
+        self._reported_step = step
+        health.reconnects = sum(max(c.reconnects, 0) for c in self.connections)
+        health.brokers_up = sum(c.up.is_set() for c in self.connections)
+        for report in host.public(reports):
+            record = report.record()
+            record["daemon"] = vars(health) | {
+                "sensor_failures": self._sensor_failures[report.agent]
+            }
+            data = host.wire.seal(Kind.REPORT, report.agent, report.time, msgpack.packb(record))
+            topic = host.topics.of(Route(Kind.REPORT, report.agent))
+            for connection in self._outlets[report.agent]:
+                connection.publish(topic, data)

@@ -1,0 +1,1 @@
+"""Watching a network: tail, top, Prometheus, Home Assistant, and the curves of a testbed."""

@@ -1,0 +1,106 @@
+"""Error(t) of testbed runs, as a summary and as CSV."""
+
+import csv
+import math
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from agentd.arrays import Floats
+from agentd.errors import printable, some
+from agentd.testbed.rounds import Round
+
+CSV_HEADER = ("run", "seed", "round", "error", "ok")
+
+
+class Trace:
+    """One run, with one seed."""
+
+    def __init__(self, name: str, variant: str, seed: int) -> None:
+        self.name, self.variant, self.seed = name, variant, seed
+        self.label = printable(f"{name} {variant}".strip())
+        self.errors = array("d")  # NaN where the truth is not known
+        self.ok = array("d")  # the share of honest agents
+        self.reports = self.wrong = 0
+        self.last: Round | None = None
+
+    def add(self, outcome: Round) -> None:
+        error = outcome.error
+        self.errors.append(math.nan if error is None else error)
+        self.ok.append(outcome.ok / max(len(outcome.reports), 1))
+        self.reports += len(outcome.reports)
+        self.wrong += outcome.wrong
+        self.last = outcome
+
+
+def by_run(traces: Sequence[Trace]) -> list[list[Trace]]:
+    """The traces, with each run's seeds together."""
+    runs: dict[str, list[Trace]] = {}
+    for trace in traces:
+        runs.setdefault(trace.label, []).append(trace)
+    return list(runs.values())
+
+
+def errors_of(seeds: Sequence[Trace]) -> Floats:
+    """(seeds, rounds)."""
+    return np.array([trace.errors for trace in seeds])
+
+
+def summary(traces: Sequence[Trace]) -> str:
+    runs, rounds = by_run(traces), len(traces[0].errors)
+    shown = sorted({n for n in (1, 3, 10, 30, 100, 300, 1000, 10_000) if n < rounds})[-4:]
+    shown.append(rounds)
+    rows = [["Mean error at round", *map(str, shown), "ok at end"]]
+    for seeds in runs:
+        means = errors_of(seeds).mean(axis=0)
+        errors = ["-" if math.isnan(means[n - 1]) else f"{means[n - 1]:.3g}" for n in shown]
+        rows.append([seeds[0].label, *errors, f"{np.mean([t.ok[-1] for t in seeds]):.0%}"])
+    lines = _aligned(rows)
+    if len(runs[0]) > 1:
+        lines.append(f"Each figure is the mean of {len(runs[0])} seeds.")
+    if not np.isnan(traces[0].errors).all():
+        wrong, reports = sum(t.wrong for t in traces), sum(t.reports for t in traces)
+        lines.append(f"Reports that vouched for a wrong answer: {wrong:,} of {reports:,}.")
+    last = traces[0].last
+    if len(runs[0]) == 1 and sum(not run[0].variant for run in runs) == 1 and last and last.reports:
+        lines += ["", *_final_state(last)]
+    return "\n".join(lines)
+
+
+def _final_state(last: Round) -> list[str]:
+    network, beliefs = last.reports[0].network, [report.belief for report in last.reports]
+    columns = {"median estimate": np.median(last.estimates, axis=0)}
+    # The loosest that any honest agent says; NaN where one has none.
+    columns["lower"] = np.min([belief.lower for belief in beliefs], axis=0)
+    columns["upper"] = np.max([belief.upper for belief in beliefs], axis=0)
+    if last.truth is not None:
+        columns["truth"] = np.atleast_2d(last.truth)[0]
+    rows = [[f"Round {last.number}", *columns]]
+    for place, label in enumerate(network.labels[:20]):
+        values = (column[place] for column in columns.values())
+        rows.append([label, *("-" if math.isnan(value) else f"{value:.5g}" for value in values)])
+    lines = _aligned(rows)
+    if len(network.labels) > 20:
+        lines.append(f"and {len(network.labels) - 20} more")
+    accused = Counter(network.names[agent] for belief in beliefs for agent in belief.suspects)
+    named = some(f"{name} (by {count})" for name, count in accused.most_common())
+    return [*lines, f"Suspects: {named or 'none'}"]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in rows]
+
+
+def write_csv(traces: Sequence[Trace], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(CSV_HEADER)
+        for trace in traces:
+            # A spreadsheet would run a cell that starts like a formula.
+            label = f"'{trace.label}" if trace.label.startswith(tuple("=+-@")) else trace.label
+            for number, (error, ok) in enumerate(zip(trace.errors, trace.ok, strict=True), 1):
+                writer.writerow((label, trace.seed, number, "" if math.isnan(error) else error, ok))

@@ -1,0 +1,283 @@
+"""A connection to one broker that mends itself for ever. The only module that uses aiomqtt."""
+
+import asyncio
+import logging
+import math
+import os
+import random
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import aiomqtt
+
+from agentd.errors import FileError
+from agentd.network.brokers import Broker
+from agentd.network.text import read_text
+
+log = logging.getLogger(__name__)
+logging.getLogger("mqtt").disabled = True  # aiomqtt's repeats what is said here, at every attempt
+
+Publication = tuple[str, bytes]
+Receiver = Callable[[str, bytes, bool], None]  # topic, payload, whether it was retained
+
+_KEEPALIVE_S = 5  # a frozen broker is noticed after two of these
+_TIMEOUT_S = 4.0
+_RETRY_S = (0.1, 2.0)
+_OUTBOX = 50_000  # messages; the oldest go first
+_BRIEF_S = 5.0  # several connections in a row that end this soon were evicted
+_ECHO_S = 3.0
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach brokers: what the command line and the environment say."""
+
+    brokers: tuple[Broker, ...] = ()  # in place of the file's
+    ca_file: Path | None = None
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_environment(cls, brokers: Iterable[Broker], ca_file: Path | None) -> Self:
+        secret = os.environ.get("AGENTD_MQTT_PASSWORD_FILE")
+        password = read_text(Path(secret), 2**20).rstrip("\n") if secret else None
+        username = os.environ.get("AGENTD_MQTT_USERNAME") or None
+        if secret and not username:
+            raise FileError(secret, "", "a password needs a login; set AGENTD_MQTT_USERNAME too")
+        return cls(tuple(brokers), ca_file, username, password)
+
+    def tls(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            problem = f"cannot read it as PEM certificates: {error.strerror or error}"
+            raise FileError(self.ca_file or "", "", problem) from None
+
+
+@dataclass(frozen=True)
+class Presence:
+    """Makes the retained messages that say whether a client is up. The first is also its will."""
+
+    online: Callable[[], Sequence[Publication]]
+    offline: Callable[[], Sequence[Publication]]
+
+
+class Connection:
+    """Publishing never waits, and while the broker is away it discards: estimates go stale."""
+
+    def __init__(
+        self,
+        broker: Broker,
+        access: Access,
+        client_id: str,
+        subscriptions: Callable[[], Sequence[str]],
+        receiver: Receiver,
+        presence: Presence | None = None,
+        echo_topic: str | None = None,
+    ) -> None:
+        """What is published on `echo_topic` must come back, or the broker is said to deny it."""
+        self.broker = broker
+        self.up = asyncio.Event()
+        self.problem: str | None = None  # why it is down, or of no use
+        self.reconnects = -1
+        self._access, self._client_id = access, client_id
+        self._tls = access.tls() if broker.tls else None
+        self._subscriptions, self._receiver, self._presence = subscriptions, receiver, presence
+        self._echo_topic, self._unechoed_since = echo_topic, math.inf
+        self._outbox: deque[tuple[str, bytes, bool]] = deque(maxlen=_OUTBOX)
+        self._work = asyncio.Event()
+        self._resubscribe = False
+        self._closing = False
+
+    def publish(self, topic: str, data: bytes, *, retain: bool = False) -> None:
+        if not self.up.is_set():
+            return
+        self._outbox.append((topic, data, retain))
+        self._work.set()
+        if topic == self._echo_topic:
+            self._unechoed_since = min(self._unechoed_since, now := time.monotonic())
+            if now - self._unechoed_since > _ECHO_S:
+                self._complain(
+                    f"what is published on {topic} does not come back: the broker has denied "
+                    "the topic (check its ACL for this login), or it is frozen or overloaded"
+                )
+
+    def resubscribe(self) -> None:
+        """Bring the subscriptions up to date with what `subscriptions` now returns."""
+        self._resubscribe = True
+        self._work.set()
+
+    def _deliver(self, message: aiomqtt.Message) -> None:
+        topic = message.topic.value
+        if topic == self._echo_topic:
+            self._unechoed_since = math.inf
+            if self.problem and self.up.is_set():
+                self.problem = None
+                log.info("%s: messages come back again", self.broker)
+        self._receiver(topic, message.payload, message.retain)
+
+    def _complain(self, problem: str) -> None:
+        if problem != self.problem:
+            self.problem = problem
+            log.warning("%s: %s", self.broker, problem)
+
+    async def _run(self) -> None:
+        pause_s, brief = _RETRY_S[0], 0
+        while not self._closing:
+            began, failure = time.monotonic(), None
+            try:
+                await self._session(quietly=brief >= 3)
+            except* (aiomqtt.MqttError, OSError, ValueError) as errors:
+                failure = errors.exceptions[0]
+            was_up = self.up.is_set()
+            self.up.clear()
+            if self._closing:
+                return
+            brief = brief + 1 if was_up and time.monotonic() - began < _BRIEF_S else 0
+            if brief >= 3:
+                self._complain(
+                    "the broker keeps closing the connection: another process is probably "
+                    f"running with the same client id ({self._client_id}) or login"
+                )
+            else:
+                self._complain(f"{_explain(failure, was_up)}; trying again")
+            pause_s = _RETRY_S[0] if was_up and brief < 3 else min(2 * pause_s, _RETRY_S[1])
+            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
+
+    async def _session(self, *, quietly: bool) -> None:
+        deliver, presence = self._deliver, self._presence
+
+        class Straight(asyncio.Queue[aiomqtt.Message]):
+            """Hands each message over as it is read, so that no queue can grow."""
+
+            def put_nowait(self, item: aiomqtt.Message) -> None:
+                deliver(item)
+
+        online = presence.online() if presence else ()
+        # A client is unusable after a failed attempt, so each attempt takes a new one.
+        client = aiomqtt.Client(
+            self.broker.host,
+            self.broker.port,
+            username=self._access.username,
+            password=self._access.password,
+            identifier=self._client_id,
+            queue_type=Straight,
+            will=aiomqtt.Will(*presence.offline()[0], retain=True) if presence else None,
+            timeout=_TIMEOUT_S,
+            keepalive=_KEEPALIVE_S,
+            tls_context=self._tls,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        )
+        async with client:
+            try:
+                subscribed = await self._subscribe(client, set())
+                self._outbox.clear()
+                self._outbox.extend((*publication, True) for publication in online)
+                self._unechoed_since = math.inf
+                self.reconnects += 1
+                if not quietly:
+                    self.problem = None
+                    log.info("%s: connected", self.broker)
+                self.up.set()
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._write(client, subscribed))
+                    await anext(client.messages)  # never yields: it raises on disconnection
+            finally:
+                if self._closing:  # aiomqtt disconnects cleanly, so the will is not sent
+                    self._outbox.extend(
+                        (*p, True) for p in (presence.offline() if presence else ())
+                    )
+                    with suppress(aiomqtt.MqttError, TimeoutError):
+                        await asyncio.wait_for(self._flush(client), 1.0)
+
+    async def _subscribe(self, client: aiomqtt.Client, before: set[str]) -> set[str]:
+        wanted = set(self._subscriptions()) | ({self._echo_topic} if self._echo_topic else set())
+        # Brokers may deliver once for each filter that matches.
+        wanted = {f for f in wanted if f[-1] == "+" or f"{f.rpartition('/')[0]}/+" not in wanted}
+        if gone := sorted(before - wanted):
+            await client.unsubscribe(gone)
+        if new := sorted(wanted - before):
+            granted = await client.subscribe([(topic, 0) for topic in new])
+            if denied := [t for t, code in zip(new, granted, strict=False) if code != 0]:
+                log.warning(
+                    "%s: denied the subscription to %s; check its ACL", self.broker, denied[0]
+                )
+        return wanted
+
+    async def _write(self, client: aiomqtt.Client, subscribed: set[str]) -> None:
+        while True:
+            self._work.clear()
+            if self._resubscribe:
+                self._resubscribe = False
+                subscribed = await self._subscribe(client, subscribed)
+            await self._flush(client)
+            await self._work.wait()
+
+    async def _flush(self, client: aiomqtt.Client) -> None:
+        while self._outbox:
+            topic, data, retain = self._outbox.popleft()
+            await client.publish(topic, data, retain=retain, timeout=math.inf)
+
+
+def _explain(failure: BaseException | None, was_up: bool) -> str:
+    text = str(failure)
+    if was_up:
+        return "lost the connection"
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        reason = text.partition("failed: ")[2].partition(" (_ssl")[0]
+        return f"its certificate is not trusted ({reason}); check --ca-file and the host name"
+    if "Not authorized" in text or "Bad user name" in text:
+        return (
+            "it refused the login (not authorised: wrong user name or password); "
+            "check AGENTD_MQTT_USERNAME and AGENTD_MQTT_PASSWORD_FILE"
+        )
+    if "timed out" in text:
+        return "it does not answer; if its port speaks TLS, write mqtts://"
+    return f"cannot connect: {text}"
+
+
+@asynccontextmanager
+async def running(connections: Sequence[Connection]) -> AsyncIterator[None]:
+    """Keep the connections up for the length of the block, then say goodbye on each."""
+    owner = asyncio.current_task()
+    assert owner is not None
+
+    def failed(task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and task.exception():  # a bug, which must not pass for an outage
+            owner.cancel()
+
+    tasks = [asyncio.create_task(connection._run()) for connection in connections]
+    for task in tasks:
+        task.add_done_callback(failed)
+    try:
+        yield
+    finally:
+        for connection, task in zip(connections, tasks, strict=True):
+            connection._closing = True
+            task.remove_done_callback(failed)
+            task.cancel()
+        done, _ = await asyncio.wait(tasks, timeout=2.0)
+        for task in done:
+            if not task.cancelled():
+                task.result()
+
+
+async def first_up(connections: Sequence[Connection], timeout_s: float) -> str | None:
+    """Wait until any of the connections is up. If none is in time, say why."""
+    waits = [asyncio.create_task(connection.up.wait()) for connection in connections]
+    try:
+        done, _ = await asyncio.wait(waits, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
+    if done:
+        return None
+    problems = (f"{c.broker}: {c.problem or 'no answer'}" for c in connections)
+    return "; ".join(problem.removesuffix("; trying again") for problem in problems)

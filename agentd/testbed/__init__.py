@@ -1,0 +1,1 @@
+"""The simulator, the simulated world, attacks and the local broker."""

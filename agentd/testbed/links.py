@@ -1,0 +1,102 @@
+"""Faulty links: loss, delay, duplication, reordering, partitions, and links that come and go."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from agentd.arrays import Floats, Indices, Mask
+from agentd.errors import FileError
+from agentd.estimators.contract import Message
+from agentd.network import Network
+from agentd.network.schema import Delivery, Span
+from agentd.network.tables import Sheet
+from agentd.testbed.chance import stream
+
+
+class Weather:
+    """The faults of all links, as `[testbed]` gives them."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        testbed = network.testbed
+        self.partitions: list[tuple[Span, Mask]] = []
+        for index, partition in enumerate(testbed.partitions):
+            key = f"testbed.partitions[{index}].agents"
+            cut_off = [network.index(name, key) for name in partition.agents]
+            self.partitions.append((partition, np.isin(np.arange(len(network.members)), cut_off)))
+        self.delivery = _read_delivery(network, testbed.delivery) if testbed.delivery else None
+        self.delays = bool(testbed.delay or testbed.reorder or testbed.duplicate)
+        self.calm = not (
+            self.delays or testbed.loss or testbed.mobility or testbed.delivery or self.partitions
+        )
+
+    def chances(self, listener: int, senders: list[int]) -> Floats:
+        """That a message crosses each link. A link that the delivery file leaves out is dead."""
+        measured = [
+            1.0 if self.delivery is None else self.delivery.get((sender, listener), 0.0)
+            for sender in senders
+        ]
+        return np.multiply(measured, 1 - self.network.testbed.loss)
+
+
+def _read_delivery(network: Network, table: Delivery) -> dict[tuple[int, int], float]:
+    path = network.path.parent / table.path
+    sheet, indices = Sheet(path, table.columns), network.indices
+    chances = {}
+    for line, sender, listener, chance in zip(
+        sheet.line_numbers, sheet.text(0), sheet.text(1), sheet.numbers(2), strict=True
+    ):
+        sender, listener = table.prefix + sender, table.prefix + listener
+        if sender in indices and listener in indices:
+            if not 0 <= chance <= 1:
+                raise FileError(path, f"line {line}", "the chance must be a number from 0 to 1")
+            chances[indices[sender], indices[listener]] = chance
+    if not chances:
+        raise network.error(
+            "testbed.delivery",
+            f"no line of {table.path} names two of these agents; if it calls {network.names[0]!r} "
+            "by its number alone, give the rest as `prefix`",
+        )
+    return chances
+
+
+class Links:
+    """The links into one agent. Each fails by itself, whatever the reverse link does."""
+
+    def __init__(self, weather: Weather, listener: int, senders: list[int]) -> None:
+        self._weather, self._testbed = weather, weather.network.testbed
+        self._listener, self._senders = listener, np.array(senders, np.intp)
+        self._rng = stream(weather.network, "links", listener)
+        self._chances = weather.chances(listener, senders)
+        self._up = np.ones(len(senders), bool)
+        self._in_flight: defaultdict[int, list[Message]] = defaultdict(list)
+
+    def carry(self, sent: list[list[Message]], number: int) -> list[Message]:
+        """What arrives in round `number`, given what was put on each link in it."""
+        passing = self._passing(number)
+        if not self._weather.delays:
+            return [message for link in passing.tolist() for message in sent[link]]
+        testbed, rng, count = self._testbed, self._rng, len(passing)
+        # Two rounds late is behind the next message.
+        late = rng.integers(testbed.delay + 1, size=count) + 2 * (
+            rng.random(count) < testbed.reorder
+        )
+        twice = rng.random(count) < testbed.duplicate
+        for link, due, again in zip(passing.tolist(), (number + late).tolist(), twice, strict=True):
+            self._in_flight[due] += sent[link]
+            if again:
+                self._in_flight[due + 1] += map(replace, sent[link])
+        due_now = sorted(due for due in self._in_flight if due <= number)
+        return [message for due in due_now for message in self._in_flight.pop(due)]
+
+    def _passing(self, number: int) -> Indices:
+        passes = self._rng.random(len(self._senders)) < self._chances
+        if mobility := self._testbed.mobility:
+            lifetime = np.where(self._up, mobility.up, mobility.down)
+            self._up ^= self._rng.random(len(passes)) * lifetime < 1
+            passes &= self._up
+        for span, side in self._weather.partitions:
+            if span.covers(number):
+                passes &= side[self._senders] == side[self._listener]
+        return np.flatnonzero(passes)

@@ -1,0 +1,95 @@
+"""Runs a whole network live: real daemons, in real time, through a real broker."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from agentd.daemon import Daemon
+from agentd.errors import AgentdError
+from agentd.mqtt import Access
+from agentd.network import Network
+from agentd.report import Report
+from agentd.testbed.children import child
+from agentd.testbed.rigged import RiggedHost
+from agentd.testbed.rounds import Round
+
+_CONNECT_S = 15.0
+
+
+class Fleet:
+    """The processes that host a testbed's agents. They hand their reports over through pipes."""
+
+    def __init__(self, network: Network, pipes: Sequence[Connection]) -> None:
+        self._network, self._pipes = network, pipes
+        self.overruns = 0
+
+    def start(self) -> None:
+        """Wait until all have subscribed, and name the step at which they begin together."""
+        for pipe in self._pipes:
+            _receive(pipe)
+        start_s = time.time() + 0.05
+        for pipe in self._pipes:
+            pipe.send(start_s)
+
+    def next_round(self) -> Round:
+        parts: list[tuple[Round, int]] = [_receive(pipe) for pipe in self._pipes]
+        self.overruns = max(overruns for _, overruns in parts)
+        reports = [report for part, _ in parts for report in part.reports]
+        for report in reports:
+            report.network = self._network
+        # After an overrun, one process's round may see a moving truth later than another's.
+        truths = [part.truth for part, _ in parts for _ in part.reports if part.truth is not None]
+        return Round(parts[0][0].number, reports, np.array(truths) if truths else None)
+
+
+def _receive(pipe: Connection) -> Any:
+    try:
+        received = pipe.recv()
+    except (EOFError, ConnectionError):
+        raise AgentdError("a process that hosted agents has died") from None
+    if isinstance(received, AgentdError):
+        raise received
+    return received
+
+
+def prepare_hosts(network: Network, processes: int) -> list[RiggedHost]:
+    """Deals the agents out in blocks, which keeps most of a ring's neighbours together."""
+    size = len(network.members)
+    processes = min(processes, size)
+    edges = [math.ceil(part * size / processes) for part in range(processes + 1)]
+    return [RiggedHost(network, block, network.links) for block in map(range, edges, edges[1:])]
+
+
+@contextmanager
+def launch(hosts: Sequence[RiggedHost], access: Access, rounds: int | None) -> Iterator[Fleet]:
+    with ExitStack() as children:
+        pipes = [children.enter_context(child(_work, host, access, rounds)) for host in hosts]
+        fleet = Fleet(hosts[0].network, pipes)
+        fleet.start()
+        yield fleet
+
+
+async def _work(pipe: Connection, host: RiggedHost, access: Access, rounds: int | None) -> None:
+    def hand_over(reports: list[Report]) -> None:
+        outcome = host.outcome(reports)
+        outcome.reports = [replace(report, network=None) for report in outcome.reports]  # type: ignore[arg-type]
+        pipe.send((outcome, daemon.health.overruns))
+
+    daemon = Daemon(host, access)
+    daemon.hooks.append(hand_over)
+    async with daemon.connected():
+        if problem := await daemon.ready(_CONNECT_S):
+            raise AgentdError(problem)
+        pipe.send(None)
+        start_s = await asyncio.to_thread(pipe.recv)
+        if host.world.moves:
+            host.first_step = host.network.step(start_s)
+        await daemon.run(rounds, start_s)
+        await asyncio.Future()  # leaving before the others would only disturb their last round

@@ -1,0 +1,31 @@
+"""Runs a whole network in virtual time, with the daemon's own agents, mailboxes and decoder."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agentd.estimators.contract import Message
+from agentd.network import Network
+from agentd.testbed.rigged import RiggedHost
+from agentd.testbed.rounds import Round
+
+
+def simulate(network: Network, rounds: int, *, seed: int | None = None) -> Iterator[Round]:
+    """Rounds 1 to `rounds`, the same every time for one seed (by default the file's)."""
+    if seed is not None:
+        network = replace(network, testbed=network.testbed.model_copy(update={"seed": seed}))
+    host = RiggedHost(network, range(len(network.members)), network.links)
+    return (_round(host, number) for number in range(1, rounds + 1))
+
+
+def _round(host: RiggedHost, number: int) -> Round:
+    """A message that its own sender made skips the signature, which could only succeed."""
+    now, intake = number * host.network.period_s, host.intake
+    for route, content in host.speak(number, now):
+        if isinstance(content, Message):
+            (intake.vet if route.sender in host.attacks else intake.hold)(route, content)
+        elif isinstance(content, bytes):
+            intake.receive(route, content, now)
+        else:
+            for message in content:
+                intake.hold(route, message)
+    return host.outcome(host.conclude(now + host.network.deadline_s))

@@ -1,0 +1,5 @@
+"""Every figure in docs/performance.md. Run one with `python -m benchmarks.NAME`."""
+
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
