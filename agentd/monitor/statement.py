@@ -1,0 +1,105 @@
+"""A report as a monitor reads it. The signature shows who said it, and nothing more.
+
+Whatever is kept has a known type and a bounded size, names only what the monitor's own file
+names, and holds no control character. Fields that a later version may add are left out.
+"""
+
+from typing import Annotated, Any
+
+import msgpack
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from agentd import limits
+from agentd.errors import printable
+from agentd.estimators.contract import Status
+from agentd.network import Network
+from agentd.network.models import HypothesisModel
+from agentd.wire import Dropped, Frame
+
+TEXT_CHARACTERS = 300  # of a sender's own words; the rest is cut
+DROP_REASONS = 32
+UNKNOWN_AGENTS = 256  # that a sender with another copy of the file may name
+
+_LARGEST = 10 * limits.MAGNITUDE  # an honest mean of numbers at the limit may round past it
+Number = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Word = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,32}$")]
+Text = Annotated[
+    str, AfterValidator(lambda text: printable(text[:TEXT_CHARACTERS])[:TEXT_CHARACTERS])
+]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+
+class Sensor(_Strict):
+    ok: bool
+    error: Text | None
+
+
+class Process(_Strict):
+    overruns: Count = 0
+    reconnects: Count = 0
+    brokers_up: Count = 0
+    round_s: Annotated[Number, Field(ge=0)] = 0.0
+    storage: Text | None = None
+    sensor_failures: Count = 0
+
+
+class Statement(_Strict):
+    """The record of docs/reports.md."""
+
+    agent: str
+    round: Count
+    time: Number
+    status: Status
+    estimate: dict[str, Number | None]
+    lower: dict[str, Number | None]
+    upper: dict[str, Number | None]
+    heard: Count
+    silent: list[str]
+    suspects: list[str]
+    dropped: Annotated[dict[Word, Count], Field(max_length=DROP_REASONS)]
+    sensor: Sensor
+    clock: dict[str, Number] = {}
+    roster: Word | None = None
+    decision: str | None = None
+    daemon: Process = Process()
+
+    def record(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+
+def read_statement(network: Network, frame: Frame) -> Statement:
+    """What an authentic report frame says. Raises `Dropped`."""
+    most_names = len(network.members) + UNKNOWN_AGENTS
+    most_entries = max(most_names, len(network.labels))
+    try:
+        fields = msgpack.unpackb(frame.payload, max_array_len=most_names, max_map_len=most_entries)
+        said = Statement.model_validate(fields)
+    except (ValueError, TypeError, msgpack.UnpackException):
+        raise Dropped("malformed") from None
+    if said.agent != frame.sender:
+        raise Dropped("sender")
+    if not list(said.estimate) == list(said.lower) == list(said.upper) == network.labels:
+        raise Dropped("shape")
+    if said.time != frame.stamp or not _consistent(network, said):
+        raise Dropped("value")
+    known = network.indices
+    said.silent = [name for name in dict.fromkeys(said.silent) if name in known]
+    said.suspects = [name for name in dict.fromkeys(said.suspects) if name in known]
+    said.clock = {name: offset_s for name, offset_s in said.clock.items() if name in known}
+    return said
+
+
+def _consistent(network: Network, said: Statement) -> bool:
+    """Whether the bounds are intervals, and the status claims no more than the report holds."""
+    for lower, upper in zip(said.lower.values(), said.upper.values(), strict=True):
+        if lower is not upper if lower is None or upper is None else lower > upper:
+            return False
+    if isinstance(network.model, HypothesisModel):
+        if said.status != "ok":
+            return said.decision is None
+        return said.decision in said.estimate
+    return said.decision is None and not (said.status == "ok" and None in said.lower.values())
