@@ -241,7 +241,7 @@ class Bounded(Gradient):
             self._inherit(agents, lowers, uppers, now)
         estimate = trimmed_mean(heard[:, 0], faults, self._proposal)
         belief = judge(estimate, lowers, uppers, agents, faults, plan.widest)
-        self._steer(estimate, belief.lower, belief.upper)
+        self._steer(belief, lowers, uppers)
         self._estimate = estimate
         return belief
 
@@ -257,10 +257,17 @@ class Bounded(Gradient):
         self._inherited = np.where(lower <= upper, (lower, lower, upper), self._blank)
         self._voted = now
 
-    def _steer(self, estimate: Floats, lower: Floats, upper: Floats) -> None:
-        """Pull the estimate near the centre of its bounds, where it has them (fmin skips NaN).
+    def _steer(self, belief: Belief, lowers: Floats, uppers: Floats) -> None:
+        """Clip the estimate into its bounds, where it has them (fmin and fmax skip NaN).
 
-        Most neighbours only echo what they heard, so the trimmed mean alone converges slowly.
+        Most neighbours only echo what they heard, so the trimmed mean alone converges slowly. It is
+        pulled on toward the centre of the bounds, if an honest interval is sure to hold that
+        centre. Otherwise a liar may own one end, and would steer the estimate by moving it.
         """
-        margin = np.maximum(0.45 * (upper - lower) - self._plan.accuracy, 0)
-        np.fmin(np.fmax(estimate, lower + margin), upper - margin, out=estimate)
+        half_width = (belief.upper - belief.lower) / 2
+        centre = belief.lower + half_width
+        holds = (lowers <= centre) & (centre <= uppers) & (uppers < UNBOUNDED)
+        vouched = np.add.reduce(holds, dtype=np.intp) > self._plan.network.faults
+        margin = np.maximum(0.9 * half_width - self._plan.accuracy, 0) * vouched
+        low, high = belief.lower + margin, belief.upper - margin
+        np.fmin(np.fmax(belief.estimate, low), high, out=belief.estimate)
