@@ -56,7 +56,8 @@ async def _until_dismissed(job: Job, pipe: Connection, arguments: tuple[Any, ...
     assert task is not None and parent is not None
 
     def dismiss() -> None:
-        if loop.remove_reader(parent.sentinel):
+        loop.remove_reader(parent.sentinel)
+        if not task.cancelling():
             task.cancel()
 
     loop.add_reader(parent.sentinel, dismiss)  # readable once the parent has died
