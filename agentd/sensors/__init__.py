@@ -1,24 +1,34 @@
 """Sensors: from an agent's `sensor` tables to one `Sample` a round."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
+from agentd import plugins
 from agentd.estimators.contract import Sample
 from agentd.network import Member, Network
 from agentd.network.validation import validated
+from agentd.sensors.contract import Rig, Sampler, Sensor, Site
+
+if TYPE_CHECKING:
+    from agentd.mqtt import Access
+
+KINDS = {
+    "ds18b20": "agentd.sensors.ds18b20:Ds18b20",
+    "iio": "agentd.sensors.iio:Iio",
+    "sysfs": "agentd.sensors.sysfs:Sysfs",
+    "mqtt": "agentd.sensors.mqtt:Mqtt",
+    "serial": "agentd.sensors.serial:Serial",
+    "command": "agentd.sensors.command:Command",
+    "csv": "agentd.sensors.csv:Csv",
+}
+FIRST_READING_S = 0.03  # time enough for a quick device to serve the first round
 
 
 def validate(network: Network) -> None:
     """Check every agent's `sensor` tables, opening no device and importing no user's module."""
     for member in network.members:
-        if is_recorded(member):
-            from agentd.sensors.csv import CsvTable
-
-            key = f"agents.{member.name}.sensor"
-            if (
-                len(validated(CsvTable, member.sensors[0], network.path, key).columns)
-                != member.readings
-            ):
-                raise network.error(f"{key}.columns", f"give one per row ({member.readings})")
+        _parse(network, member)
 
 
 def is_recorded(member: Member) -> bool:
@@ -26,8 +36,75 @@ def is_recorded(member: Member) -> bool:
     return bool(member.sensors) and all(table.get("kind") == "csv" for table in member.sensors)
 
 
-def open_recording(network: Network, member: Member) -> Callable[[int], Sample]:
+def open_recording(network: Network, member: Member) -> Sampler:
     """The sample of each round, for an agent that `is_recorded`."""
-    from agentd.sensors.csv import CsvTable, Recording
+    return _open(network, member, Rig())
 
-    return Recording(network, CsvTable.model_validate(member.sensors[0]))
+
+@asynccontextmanager
+async def open_sensors(
+    network: Network,
+    agents: Iterable[int],
+    access: "Access",
+    on_news: Callable[[], None] | None = None,
+) -> AsyncIterator[dict[int, Sampler]]:
+    """Each agent's sampler, which never blocks or raises. Raises `FileError`, but not for a device.
+
+    `on_news` is called after each reading or fault, in whichever thread met it.
+    """
+    import asyncio
+
+    rig = Rig(access, on_news)
+    samplers = {agent: _open(network, network.members[agent], rig) for agent in agents}
+    async with rig.running():
+        await asyncio.sleep(FIRST_READING_S)
+        yield samplers
+
+
+def _open(network: Network, member: Member, rig: Rig) -> Sampler:
+    if member.readings and not member.sensors:
+        raise network.error(
+            f"agents.{member.name}.sensor",
+            'missing; add one, as in sensor = { kind = "ds18b20" }, or use --testbed',
+        )
+    samplers = [sensor.open(site, rig) for sensor, site in _parse(network, member)]
+    return samplers[0] if len(samplers) == 1 else _joined(samplers)
+
+
+def _joined(samplers: Sequence[Sampler]) -> Sampler:
+    def sample(number: int) -> Sample:
+        parts = [sampler(number) for sampler in samplers]
+        errors = [f"sensor[{i}]: {part.error}" for i, part in enumerate(parts) if part.error]
+        values = [value for part in parts for value in part.values]
+        return Sample(values, "; ".join(errors[:4]) or None, max(part.age_s for part in parts))
+
+    return sample if samplers else lambda number: Sample()
+
+
+def _parse(network: Network, member: Member) -> list[tuple[Sensor, Site]]:
+    key, alone = f"agents.{member.name}.sensor", len(member.sensors) == 1
+    parsed = []
+    for index, table in enumerate(member.sensors):
+        place = key if alone else f"{key}[{index}]"
+        sensor = validated(_kind(network, table.get("kind"), place), table, network.path, place)
+        site = Site(network, member, place, sensor.width or (member.readings if alone else 1))
+        sensor.check(site)
+        parsed.append((sensor, site))
+    if parsed and (given := sum(site.width for _, site in parsed)) != member.readings:
+        raise network.error(
+            key,
+            f"gives {given} value(s), but {member.name} observes {member.readings} row(s); "
+            "list one sensor, column, channel or JSON path per row",
+        )
+    return parsed
+
+
+def _kind(network: Network, name: object, key: str) -> type[Sensor]:
+    if not isinstance(name, str):
+        raise network.error(f"{key}.kind", f"must be one of {', '.join(KINDS)}, or module:Class")
+    try:
+        own = "agentd.sensors.custom:Custom"
+        kind: type[Sensor] = plugins.find(own if ":" in name else name, KINDS, "sensor kind")
+    except ValueError as error:
+        raise network.error(f"{key}.kind", str(error)) from None
+    return kind

@@ -1,0 +1,98 @@
+"""A program that prints one reading and ends. No shell is involved."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from pydantic import Field, PrivateAttr, field_validator
+
+from agentd.network.validation import OneOrMany
+from agentd.sensors import fields
+from agentd.sensors.contract import SENSOR_BYTES, Fault, Rig, Sampler, Site, Text
+from agentd.sensors.threads import Answer, Polled
+
+_PRIVATE = ("AGENTD_MQTT_", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "WATCHDOG_")
+
+
+class Command(Polled):
+    command: list[str] = Field(
+        min_length=1, description='the program and its arguments: command = ["./probe", "--once"]'
+    )
+    columns: fields.Columns = []
+    json_path: OneOrMany[Text] = []
+    _process: "subprocess.Popen[bytes] | None" = PrivateAttr(None)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _no_shell(cls, given: object) -> object:
+        if isinstance(given, str):
+            raise ValueError('no shell splits it, so write a list: ["./probe", "--once"]')
+        return given
+
+    @property
+    def width(self) -> int | None:
+        return len(self.json_path or self.columns) or None
+
+    def open(self, site: Site, rig: Rig) -> Sampler:
+        @asynccontextmanager
+        async def ending() -> AsyncIterator[None]:
+            try:
+                yield
+            finally:
+                self._kill()
+
+        rig.services.append(ending)
+        return super().open(site, rig)
+
+    def read(self, site: Site) -> Answer:
+        with subprocess.Popen(
+            self.command,
+            cwd=site.path(""),
+            env={key: value for key, value in os.environ.items() if not key.startswith(_PRIVATE)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as self._process:
+            try:
+                output, complaint = self._outputs(self._process)
+            finally:
+                self._kill()
+        if code := self._process.returncode:
+            last = complaint.strip().rpartition("\n")[2]
+            raise Fault(f"{self.command[0]} ended with status {code}: {last}".removesuffix(": "))
+        if self.json_path:
+            document = fields.parse_json(output)
+            return Answer([fields.json_number(document, path) for path in self.json_path])
+        return Answer(fields.columns("\t".join(output.splitlines()), self.columns, site.width))
+
+    def _outputs(self, process: "subprocess.Popen[bytes]") -> list[str]:
+        """As `communicate`, which would keep any amount, and quote the arguments on a timeout."""
+        give_up = time.monotonic() + self.timeout
+        outputs = [bytearray(), bytearray()]
+        with selectors.DefaultSelector() as selector:
+            for pipe, output in zip((process.stdout, process.stderr), outputs, strict=True):
+                assert pipe
+                selector.register(pipe, selectors.EVENT_READ, output)
+            while selector.get_map() and (left_s := give_up - time.monotonic()) > 0:
+                for key, _ in selector.select(min(left_s, 3600)):
+                    key.data.extend(chunk := os.read(key.fd, SENSOR_BYTES))
+                    if not chunk:
+                        selector.unregister(key.fd)
+                    elif len(key.data) > SENSOR_BYTES:
+                        raise Fault(f"{self.command[0]} printed more than {SENSOR_BYTES} bytes")
+            if not selector.get_map():
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(give_up - time.monotonic())
+                    return [output.decode(errors="replace") for output in outputs]
+        raise Fault(f"{self.command[0]} did not end in time")
+
+    def _kill(self) -> None:
+        """End the program, and those that it started."""
+        if (process := self._process) and process.returncode is None:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)

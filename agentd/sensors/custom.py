@@ -1,0 +1,56 @@
+"""The user's own `module:Class`: made with the table's other keys, and asked to `read()`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import model_validator
+
+from agentd import plugins
+from agentd.sensors.contract import Fault, Rig, Sampler, Site
+from agentd.sensors.threads import Answer, Polled, Read
+
+
+class Custom(Polled):
+    arguments: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_arguments(cls, table: dict[str, Any]) -> dict[str, Any]:
+        ours = {key: value for key, value in table.items() if key in Polled.model_fields}
+        return ours | {"arguments": {key: table[key] for key in table.keys() - ours.keys()}}
+
+    @property
+    def width(self) -> None:
+        return None
+
+    def open(self, site: Site, rig: Rig) -> Sampler:
+        try:
+            kind = plugins.find(self.kind, {}, "sensor")
+        except ValueError as error:
+            raise site.error("kind", str(error)) from None
+        if not callable(getattr(kind, "read", None)):
+            raise site.error("kind", f"{self.kind} must be a class with a read() method")
+        return self.poll(site, rig, lambda: self._instance(kind, site.width))
+
+    @contextmanager
+    def _instance(self, kind: type, width: int) -> Iterator[Read]:
+        device: Any = None
+
+        def read() -> Answer:
+            nonlocal device
+            if device is None:  # so a device that is absent at first is tried again
+                device = kind(**self.arguments)
+            if (given := device.read()) is None:
+                return Answer([None] * width)
+            several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+            values = list(given) if several else [given]
+            if len(values) != width:
+                raise Fault(f"{self.kind} gave {len(values)} value(s), not {width}")
+            return Answer([None if value is None else float(value) for value in values])
+
+        try:
+            yield read
+        finally:
+            if hasattr(device, "close"):
+                device.close()

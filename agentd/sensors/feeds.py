@@ -1,0 +1,59 @@
+"""The connections of MQTT sensors: one for each broker and login, which a broker may insist on."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agentd.mqtt import Access, Connection, running
+from agentd.network.brokers import Broker
+from agentd.network.text import read_text
+from agentd.sensors.contract import SENSOR_BYTES, Rig, Site
+
+if TYPE_CHECKING:
+    from agentd.sensors.mqtt import Mqtt
+
+LOGIN_SUFFIX = ".sensor"
+
+Listener = Callable[[bytes, bool], None]  # the payload, and whether it was retained
+
+
+class Feed:
+    def __init__(self, broker: Broker, access: Access) -> None:
+        self._listeners: dict[str, list[Listener]] = {}
+        self._name = f"{broker} as {access.username}" if access.username else str(broker)
+        client_id = f"agentd-sensor-{secrets.token_hex(4)}"
+        self.connection = Connection(
+            broker, access, client_id, lambda: list(self._listeners), self._receive
+        )
+
+    @property
+    def problem(self) -> str | None:
+        return self.connection.problem and f"{self._name}: {self.connection.problem}"
+
+    def listen(self, topic: str, listener: Listener) -> None:
+        self._listeners.setdefault(topic, []).append(listener)
+
+    def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
+        for listener in self._listeners.get(topic, ()):
+            listener(payload, retained)
+
+
+def feed_for(sensor: "Mqtt", site: Site, rig: Rig) -> Feed:
+    access = rig.access or Access()
+    agents_brokers = access.brokers or site.member.brokers
+    broker = sensor.broker or agents_brokers[0]
+    username, password = sensor.username, None
+    if sensor.password_file:
+        password = read_text(site.path(sensor.password_file), 16 * SENSOR_BYTES).rstrip("\n")
+    if access.username and broker in agents_brokers:  # no other broker gets the agent's password
+        if username == access.username:
+            raise site.error("username", "is the agent's login, and would evict it; remove it")
+        if not username:
+            username, password = access.username + LOGIN_SUFFIX, access.password
+    if (broker, username) not in rig.shared:
+        made = Feed(broker, replace(access, username=username, password=password))
+        rig.shared[broker, username] = made
+        rig.services.append(lambda: running([made.connection]))
+    feed: Feed = rig.shared[broker, username]
+    return feed

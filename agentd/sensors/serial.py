@@ -1,0 +1,87 @@
+"""Lines of text from a serial port, as an Arduino prints them."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from agentd.network.validation import Number, OneOrMany
+from agentd.sensors import fields
+from agentd.sensors.contract import (
+    SENSOR_BYTES,
+    Fault,
+    Reading,
+    Rig,
+    Sampler,
+    Seconds,
+    Sensor,
+    Site,
+    Text,
+)
+from agentd.sensors.latch import Latch
+from agentd.sensors.threads import in_thread
+
+_QUIET_S = 0.1  # a port that is silent for so long after opening is between two lines
+_REOPEN_S = 0.5
+_LINE_END = re.compile(rb"[\r\n]")
+
+
+class Serial(Sensor):
+    path: Text = Field(description='the port: path = "/dev/serial/by-id/usb-Arduino_Uno-if00"')
+    baud: Annotated[int, Field(ge=50, le=10**8)] = 9600
+    columns: fields.Columns = []
+    json_path: OneOrMany[Text] = []
+    missing: OneOrMany[Number] = [-127.0, -196.6]  # DallasTemperature's lost probe, in °C and °F
+    timeout: Seconds = 10.0
+
+    @property
+    def width(self) -> int | None:
+        return len(self.json_path or self.columns) or None
+
+    def open(self, site: Site, rig: Rig) -> Sampler:
+        silence = Fault(f"no whole line within the timeout of {self.timeout:g} s")
+        latch = Latch(self, site, rig, silence)
+        latch.expect(self.timeout)
+        in_thread(self, site, rig, partial(self._listen, site, latch))
+        return latch.take
+
+    def _listen(self, site: Site, latch: Latch, stop: threading.Event) -> None:
+        path = site.path(self.path)
+        while not stop.is_set():
+            try:
+                for line in self._lines(path, stop):
+                    latch.put(self._readings(line, site.width), next_within_s=self.timeout)
+            except Exception as error:  # pyserial lets termios's own errors through
+                code = getattr(error, "errno", None)
+                latch.fail(Fault(f"{path}: {os.strerror(code) if code else error}"))
+                stop.wait(_REOPEN_S)
+
+    def _readings(self, line: str, width: int) -> list[Reading]:
+        try:
+            if not self.json_path:
+                return fields.columns(line, self.columns, width)
+            document = fields.parse_json(line)
+            return [fields.json_number(document, path) for path in self.json_path]
+        except Fault as fault:
+            return [fault] * width
+
+    def _lines(self, path: Path, stop: threading.Event) -> Iterator[str]:
+        """Whole lines only: the tail of 21.5 would pass for 1.5."""
+        import serial
+
+        with serial.Serial(str(path), self.baud, timeout=_QUIET_S, exclusive=True) as port:
+            pending = port.read(1)
+            torn = bool(pending)
+            while not stop.is_set():
+                *lines, pending = _LINE_END.split(pending + port.read(port.in_waiting or 1))
+                for line in lines:
+                    if line.strip() and not torn:
+                        yield line.decode(errors="replace")
+                    torn = False
+                if len(pending) > SENSOR_BYTES // 16:
+                    pending, torn = b"", True

@@ -1,0 +1,67 @@
+"""Any file that holds one number, such as hwmon's and the thermal zones'."""
+
+from glob import glob
+from pathlib import Path
+
+from pydantic import Field
+
+from agentd.sensors.contract import SENSOR_BYTES, Fault, Site, Text
+from agentd.sensors.fields import number
+from agentd.sensors.threads import Answer, Polled
+
+_CACHED_S = {"rpi_volt": 2.0, "dht11": 2.0}  # drivers that do not say so in a file
+
+
+def read_file(path: Path) -> str:
+    try:
+        with path.open("rb", buffering=0) as file:
+            return file.read(SENSOR_BYTES).decode(errors="replace").strip()
+    except OSError as error:  # one from a driver names no file
+        raise Fault(f"{path}: {error.strerror}") from None
+
+
+def read_number(path: Path) -> float:
+    if isinstance(value := number(read_file(path)), Fault):
+        raise Fault(f"{path}: {value}")
+    return value
+
+
+def driver(folder: Path) -> str:
+    """What the device in `folder` calls itself. A thermal zone says it in `type`."""
+    return next((read_file(folder / n) for n in ("name", "type") if (folder / n).is_file()), "")
+
+
+def cached_s(name: str) -> float:
+    return _CACHED_S.get(name.partition("@")[0], 0.0)  # the device tree adds @ and the pin
+
+
+def locate(site: Site, pattern: str, name: str | None = None) -> Path:
+    """The one match of `pattern` whose device is called `name`. Device numbers change."""
+    found = [site.path(pattern)]
+    if "*" in pattern:
+        found = list(map(site.path, glob(pattern, root_dir=site.path(""))))  # noqa: PTH207
+    if name:
+        names = [driver(path if path.is_dir() else path.parent) for path in found]
+        found = [p for p, n in zip(found, names, strict=True) if name in (n, n.partition("@")[0])]
+    if len(found) > 1:
+        raise Fault(f"several devices match; give `path` as one, such as {min(found)}")
+    if not found:
+        raise Fault(f"no device {f'called {name!r} ' if name else ''}matches {pattern}")
+    return found[0]
+
+
+class Sysfs(Polled):
+    path: Text = Field(description='the file: path = "/sys/class/thermal/thermal_zone0/temp"')
+    name: Text | None = None
+
+    def read(self, site: Site) -> Answer:
+        path = locate(site, self.path, self.name)
+        value = read_number(path)
+        if not path.name.endswith(("_input", "_alarm")):
+            return Answer([value])
+        flag = path.with_name(f"{path.name.partition('_')[0]}_fault")
+        if flag.exists() and read_number(flag):
+            raise Fault(f"{flag} is set: the chip says that this input has failed")
+        if (interval := path.with_name("update_interval")).exists():
+            return Answer([value], min(max(read_number(interval) / 1000, 0), 3600))
+        return Answer([value], cached_s(driver(path.parent)))
