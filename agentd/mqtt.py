@@ -1,6 +1,7 @@
 """A connection to one broker that mends itself for ever. The only module that uses aiomqtt."""
 
 import asyncio
+import errno
 import logging
 import math
 import os
@@ -13,7 +14,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import aiomqtt
 
@@ -243,6 +244,13 @@ def _explain(failure: BaseException | None, was_up: bool) -> str:
     return f"cannot connect: {text}"
 
 
+def _unless_socket_closed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """aiomqtt registers a socket for writing one turn late, when it may have been closed."""
+    error = context.get("exception")
+    if not (isinstance(error, OSError) and error.errno == errno.EBADF):
+        loop.default_exception_handler(context)
+
+
 @asynccontextmanager
 async def running(connections: Sequence[Connection]) -> AsyncIterator[None]:
     """Keep the connections up for the length of the block, then say goodbye on each."""
@@ -253,6 +261,7 @@ async def running(connections: Sequence[Connection]) -> AsyncIterator[None]:
         if not task.cancelled() and task.exception():  # a bug, which must not pass for an outage
             owner.cancel()
 
+    asyncio.get_running_loop().set_exception_handler(_unless_socket_closed)
     tasks = [asyncio.create_task(connection._run()) for connection in connections]
     for task in tasks:
         task.add_done_callback(failed)

@@ -258,16 +258,13 @@ class Bounded(Gradient):
         self._voted = now
 
     def _steer(self, belief: Belief, lowers: Floats, uppers: Floats) -> None:
-        """Clip the estimate into its bounds, where it has them (fmin and fmax skip NaN).
+        """Pull the estimate near the centre of its bounds, where it has them (fmin skips NaN).
 
-        Most neighbours only echo what they heard, so the trimmed mean alone converges slowly. It is
-        pulled on toward the centre of the bounds, if an honest interval is sure to hold that
-        centre. Otherwise a liar may own one end, and would steer the estimate by moving it.
+        Most neighbours only echo what they heard, so the trimmed mean alone converges slowly. A
+        vote too doubtful to report still holds the truth, so clipping into it can only help.
         """
-        half_width = (belief.upper - belief.lower) / 2
-        centre = belief.lower + half_width
-        holds = (lowers <= centre) & (centre <= uppers) & (uppers < UNBOUNDED)
-        vouched = np.add.reduce(holds, dtype=np.intp) > self._plan.network.faults
-        margin = np.maximum(0.9 * half_width - self._plan.accuracy, 0) * vouched
-        low, high = belief.lower + margin, belief.upper - margin
-        np.fmin(np.fmax(belief.estimate, low), high, out=belief.estimate)
+        plan, estimate = self._plan, belief.estimate
+        if belief.status == "unknown":
+            estimate.clip(*vote(lowers, uppers, plan.network.faults, corroborated=False), estimate)
+        margin = np.maximum(0.45 * (belief.upper - belief.lower) - plan.accuracy, 0)
+        np.fmin(np.fmax(estimate, belief.lower + margin), belief.upper - margin, out=estimate)

@@ -16,11 +16,29 @@ from agentd.estimators.contract import UNBOUNDED, Belief
 ROUNDING = 1e-11
 
 
-def vote(lowers: Floats, uppers: Floats, faults: int) -> tuple[Floats, Floats]:
-    """The interval that holds the truth. Its ends cross only if more than `faults` are wrong."""
-    if len(lowers) <= faults:
+def vote(
+    lowers: Floats, uppers: Floats, faults: int, *, corroborated: bool = True
+) -> tuple[Floats, Floats]:
+    """The interval that holds the truth. Its ends cross only if more than `faults` are wrong.
+
+    Among 2f+1 intervals, honest ones decide both ends. Among fewer, a liar far from the rest would
+    own one end, so the result stands only if f+1 have a point in common, as f+1 honest ones do.
+    """
+    count = len(lowers)
+    if count <= faults:
         return np.full(lowers.shape[1], -UNBOUNDED), np.full(lowers.shape[1], UNBOUNDED)
-    return np.sort(lowers, axis=0)[-1 - faults], np.sort(uppers, axis=0)[faults]
+    starts, ends = lowers.copy(), uppers.copy()
+    starts.sort(axis=0)
+    ends.sort(axis=0)
+    lower, upper = starts[-1 - faults], ends[faults]
+    if not corroborated:
+        return lower, upper
+    few = starts[-1 - 2 * faults] <= -UNBOUNDED if count > 2 * faults else True
+    if np.count_nonzero(few & (lower > -UNBOUNDED)):
+        starts = np.sort(np.where(lowers > -UNBOUNDED, lowers, np.inf), axis=0)
+        alone = few & (starts[faults:] > ends[: count - faults]).all(axis=0)
+        return np.where(alone, -UNBOUNDED, lower), np.where(alone, UNBOUNDED, upper)
+    return lower, upper
 
 
 def judge(

@@ -100,6 +100,11 @@ class TestbedTable(Table):
     partitions: OneOrMany[Partition] = []
     mobility: Mobility | None = None
     delivery: Delivery | None = None
+    heal: RoundNumber | None = None
+
+    def healed(self, number: int) -> bool:
+        """Whether the links and the clocks have come right by round `number`."""
+        return self.heal is not None and number >= self.heal
 
 
 def _topology(given: object) -> object:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -74,6 +75,8 @@ class Links:
 
     def carry(self, sent: list[list[Message]], number: int) -> list[Message]:
         """What arrives in round `number`, given what was put on each link in it."""
+        if self._testbed.healed(number):
+            return [*self._due(number), *chain.from_iterable(sent)]
         passing = self._passing(number)
         if not self._weather.delays:
             return [message for link in passing.tolist() for message in sent[link]]
@@ -87,6 +90,9 @@ class Links:
             self._in_flight[due] += sent[link]
             if again:
                 self._in_flight[due + 1] += map(replace, sent[link])
+        return self._due(number)
+
+    def _due(self, number: int) -> list[Message]:
         due_now = sorted(due for due in self._in_flight if due <= number)
         return [message for due in due_now for message in self._in_flight.pop(due)]
 

@@ -71,9 +71,10 @@ class RiggedHost(ByzantineHost):
         self.agents.update((agent, Agent(self.plan, agent)) for agent in list(agents))
 
     def awake(self, now: float) -> Iterator[tuple[Agent, float]]:
+        healed = self.network.testbed.healed(self.number)
         for index, agent in self.agents.items():
             if index not in self._down:
-                yield agent, now + self._skews_s[index]
+                yield agent, now if healed else now + self._skews_s[index]
 
     def arrivals(self, agent: Agent) -> Iterable[Message]:
         mail, senders = self.intake.mail, self._senders[agent.index]
