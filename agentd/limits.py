@@ -12,6 +12,7 @@ BROKERS = 8  # for one agent
 
 MAGNITUDE = 1e100  # of any number in a file, a reading or a message
 FRAME_BYTES = 2**20
+PACKET_BYTES = FRAME_BYTES + 1024  # for brokers: a frame and its topic
 FRAMES_PER_PERIOD = 4  # from one sender on one topic, by their stamps
 FORGERIES_PER_PERIOD = 8  # signature checks wasted on a sender whose tags work
 TAGGED_LISTENERS = 64

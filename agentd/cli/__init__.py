@@ -12,7 +12,18 @@ COMMANDS = {  # each is the function of that name in the module given
     "demo": "up",
     "up": "up",
     "simulate": "simulate",
+    "init": "boards",
+    "check": "check",
+    "keygen": "boards",
+    "enrol": "boards",
+    "sense": "sense",
+    "broker-config": "boards",
     "run": "run",
+    "tail": "watch",
+    "top": "watch",
+    "export": "watch",
+    "compose": "containers",
+    "attack": "containers",
 }
 
 
@@ -29,7 +40,9 @@ def _application() -> typer.Typer:
     app.callback()(_options)
     called = sys.argv[1] if len(sys.argv) > 1 else None
     for name in [called] if called in COMMANDS else COMMANDS:
-        app.command(name)(getattr(import_module(f"{__name__}.{COMMANDS[name]}"), name))
+        app.command(name)(
+            getattr(import_module(f"{__name__}.{COMMANDS[name]}"), name.replace("-", "_"))
+        )
     return app
 
 

@@ -59,7 +59,7 @@ async def _mosquitto(program: str, address: Broker) -> None:
             f"listener {address.port} {address.host}\n"
             "allow_anonymous true\n"
             "set_tcp_nodelay true\n"
-            f"max_packet_size {limits.FRAME_BYTES + 1024}\n"
+            f"max_packet_size {limits.PACKET_BYTES}\n"
             f"max_queued_messages {4 * limits.AGENTS}\n"
             "log_type error\n"
         )
