@@ -11,21 +11,40 @@ Each algorithm has a module here of its own name, with two functions:
 from dataclasses import replace
 from importlib import import_module
 
+from agentd.analysis.bisection import last_true
+from agentd.analysis.brokers import broker_section
+from agentd.analysis.relay import refuse_oversized_bundles, relay_problems
 from agentd.analysis.verdict import Problem, Verdict
+from agentd.analysis.wording import either
+from agentd.errors import FileError
 from agentd.network import Network
 
 
 def find_problems(network: Network, *, remedies: bool = False) -> list[Problem]:
     module = import_module(f"{__name__}.{network.algorithm}")
     problems: list[Problem] = module.problems(network, remedies=remedies)
-    return problems
+    return [*problems, *relay_problems(network, remedies=remedies)] if network.relay else problems
+
+
+def is_safe(variant: Network) -> bool:
+    """For a network that the user did not write, so that a refusal is no error of theirs."""
+    try:
+        return not find_problems(variant)
+    except FileError:
+        return False
 
 
 def check(network: Network) -> Verdict:
     """Whether the network withstands `faults` liars wherever they sit."""
+    if network.relay:
+        refuse_oversized_bundles(network)
     problems = find_problems(network, remedies=True)
-    faults = 0
-    while faults <= len(network.members) and not find_problems(replace(network, faults=faults)):
-        faults += 1
+    size = len(network.members)
+    known, most = (-1, min(network.faults - 1, size)) if problems else (network.faults, size)
+    faults = last_true(lambda trial: is_safe(replace(network, faults=trial)), known, most)
+    if faults >= 0:
+        lower = f"set faults = {faults}" + ("" if faults else ", which withstands no liar")
+        problems = [replace(each, remedy=either([each.remedy, lower])) for each in problems]
     sections = import_module(f"{__name__}.{network.algorithm}").sections(network)
-    return Verdict(not problems, faults - 1 if faults else None, problems, sections)
+    sections = [broker_section(network, None if problems else is_safe), *sections]
+    return Verdict(not problems, faults if faults >= 0 else None, problems, sections)

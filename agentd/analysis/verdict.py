@@ -1,6 +1,7 @@
 """What `check` finds."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -30,3 +31,14 @@ class Verdict:
     max_faults: int | None  # the largest `faults` that is safe
     problems: list[Problem]
     sections: list[Section] = field(default_factory=list)
+
+    def record(self) -> dict[str, Any]:
+        """What `check --json` prints. A number that JSON cannot hold becomes null."""
+        record = {
+            "safe": self.safe,
+            "max_faults": self.max_faults,
+            "problems": list(map(asdict, self.problems)),
+            **{section.key: section.data for section in self.sections},
+        }
+        text = json.dumps(record, default=lambda array: array.tolist())
+        return dict(json.loads(text, parse_constant=lambda _: None))

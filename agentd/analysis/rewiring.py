@@ -1,0 +1,102 @@
+"""Changes to a network's links. Each is offered only if `mends` passes the changed network."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from agentd import limits
+from agentd.analysis.bisection import first_true
+from agentd.analysis.bitgraph import is_complete
+from agentd.network import Network
+from agentd.network.graph import Graph, ring
+
+REMEDY_AGENTS = 8  # the most that one remedy names
+
+Mends = Callable[[Network], bool]
+Additions = Mapping[int, Iterable[int]]  # whom each listener is to hear as well
+
+
+def with_links(network: Network, additions: Additions) -> Network:
+    hears = list(network.topology.hears)
+    for listener, speakers in additions.items():
+        hears[listener] = np.union1d(hears[listener], np.fromiter(speakers, np.intp))
+    return replace(network, topology=Graph(hears))
+
+
+def more_links(network: Network, additions: Additions, mends: Mends) -> str | None:
+    if not 0 < len(additions) <= REMEDY_AGENTS or not mends(with_links(network, additions)):
+        return None
+    names = network.names
+    return " and ".join(
+        f"let {names[listener]} also hear {', '.join(names[agent] for agent in sorted(speakers))}"
+        for listener, speakers in additions.items()
+    )
+
+
+def _with_ring(network: Network, reach: int) -> Network:
+    size = len(network.members)
+    return replace(network, topology=Graph([ring(agent, size, reach) for agent in range(size)]))
+
+
+def wider_ring(network: Network, mends: Mends) -> str | None:
+    size, hears = len(network.members), network.topology.hears
+    reach = len(hears[0]) // 2
+    if not reach or is_complete(network.topology):
+        return None
+    if not all(map(np.array_equal, hears, _with_ring(network, reach).topology.hears)):
+        return None
+    widest = min(size // 2, limits.LINKS // (2 * size))
+    wider = first_true(lambda trial: mends(_with_ring(network, trial)), reach + 1, widest)
+    return f"set topology = {{ ring = {wider} }}, with no `hears`" if wider else None
+
+
+def shared_brokers(network: Network, first: Iterable[int], mends: Mends) -> str | None:
+    """Put as few agents as will do on every broker, starting with `first`."""
+    members = network.members
+    every = tuple(dict.fromkeys(broker for member in members for broker in member.brokers))
+    order = dict.fromkeys([*first, *range(len(members))])
+    apart = [agent for agent in order if len(members[agent].brokers) < len(every)]
+
+    def joined(count: int) -> bool:
+        changed = list(members)
+        for agent in apart[:count]:
+            changed[agent] = replace(members[agent], brokers=every)
+        return mends(replace(network, members=tuple(changed)))
+
+    if not (count := first_true(joined, 1, len(apart))):
+        return None
+    if count > REMEDY_AGENTS or len(every) > limits.BROKERS:
+        return "put all agents on one broker"
+    names = ", ".join(network.names[agent] for agent in apart[:count])
+    return f"give {names} brokers = {json.dumps(list(map(str, every)))}"
+
+
+def on_one_broker(network: Network) -> Network:
+    brokers = network.members[0].brokers
+    return replace(network, members=tuple(replace(m, brokers=brokers) for m in network.members))
+
+
+def all_links(network: Network, mends: Mends) -> str | None:
+    """The last resort."""
+    size = len(network.members)
+    if size * (size - 1) > limits.LINKS:
+        return None
+    remedy, changed = 'set topology = "complete", with no `hears`', _with_ring(network, size)
+    if mends(changed):
+        return remedy
+    return f"{remedy}, and put all agents on one broker" if mends(on_one_broker(changed)) else None
+
+
+def broker_note(network: Network, agents: Iterable[int]) -> str:
+    """A sentence for a message, if any of these agents lose links to their lists of brokers."""
+    links, topology = network.links, network.topology
+    for agent in agents:
+        if links.degrees[agent] < topology.degrees[agent]:
+            other = np.setdiff1d(topology.hears[agent], links.hears[agent])[0]
+            return (
+                f" Some links are missing for want of a shared broker: "
+                f"{network.names[agent]} shares none with {network.names[other]}."
+            )
+    return ""
