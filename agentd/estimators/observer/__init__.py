@@ -1,0 +1,123 @@
+"""Mitra and Sundaram's resilient observer, with bounds, for x(k+1) = A x(k) + w(k).
+
+The state is split into *channels*. The *sources* of a channel track it with Kalman filters on their
+own readings. Every other agent trims over its *parents*, the neighbours that (2f+1)-percolation
+from the sources places before it: their mode-estimation DAG. Step k is floor(UTC / period).
+
+    payload: values, centres, half-widths, each over the coordinates z = basis @ x
+"""
+
+import math
+
+import numpy as np
+
+from agentd.arrays import Floats, Mask
+from agentd.errors import some
+from agentd.estimators.contract import UNBOUNDED, Aggregate, Belief, Claim, Estimator, Plan
+from agentd.estimators.observer.layout import Flow, Layout
+from agentd.estimators.observer.motion import Motion
+from agentd.estimators.observer.tracker import Tracker
+from agentd.network import Network, digest
+
+
+class ObserverPlan(Plan):
+    def __init__(self, network: Network, aggregate: Aggregate | None = None) -> None:
+        super().__init__(network, aggregate)
+        self.layout = layout = Layout(network)
+        size = len(layout.basis)
+        self.uncovered = np.zeros(size, bool)
+        for flow in layout.flows:
+            self.uncovered[flow.coordinates] = flow.unreached.any()
+            if flow.unreached.any() and not flow.stable:
+                raise network.error("agents", _refusal(network, flow))
+        self.motion = Motion(layout.transition, layout.process_noise)
+        self.lifetime = math.ceil(network.max_age_s / network.period_s)  # of a message, in steps
+        self.any_width = np.full(size, UNBOUNDED / 4)
+        self._meaning = digest(network.period_s, layout.outline)
+        self._plain = np.array_equal(layout.basis, np.eye(size))
+        self._mixing = np.abs(layout.inverse)
+        self._hops = int(layout.levels.max()) + 1
+        self._prepare_widest()
+
+    @np.errstate(all="ignore")
+    def _prepare_widest(self) -> None:
+        """Follow the widest source's first bounds down the DAG, through the longest delays."""
+        ages = {1, *(math.ceil((self.lifetime + 1) * share / 4) for share in range(1, 5))}
+        leaps = [self.motion.leap(steps) for steps in ages]
+        whole = np.eye(len(self.any_width))
+        gain = np.max([whole, *(leap.gain for leap in leaps)], axis=0)
+        spread = np.max([leap.spread for leap in leaps], axis=0)
+        self._travel = self._hops * np.max([np.abs(leap.power - whole) for leap in leaps], axis=0)
+        self._widest = self.layout.first_half_widths
+        for _ in range(self._hops):
+            self._widest = np.fmin(self._widest @ gain + spread, self.any_width)
+
+    def widest(self, estimate: Floats) -> Floats:
+        """The half-width beyond which a vote cannot be all honest, whatever the clocks say."""
+        honest = self._widest + np.abs(estimate) @ self._travel + 1e3 * self.slack(estimate)
+        return np.fmin(2 * honest, self.any_width)
+
+    def slack(self, estimate: Floats) -> Floats:
+        """Per coordinate, what rounding may have cost. It grows with all of the cluster."""
+        clusters = self.layout.clusters
+        return self.layout.rounding * np.bincount(clusters, np.abs(estimate))[clusters]
+
+    def in_states(self, belief: Belief) -> Belief:
+        """A belief about the coordinates, as one about the states."""
+        if self._plain:
+            return belief
+        inverse, vague = self.layout.inverse, np.isnan(belief.lower)
+        lower, upper = np.where(vague, 0, (belief.lower, belief.upper))
+        centre, half_width = inverse @ (lower + upper) / 2, self._mixing @ (upper - lower) / 2
+        centre[self._mixing @ vague > 0] = np.nan
+        estimate = inverse @ belief.estimate
+        return Belief(
+            belief.status, estimate, centre - half_width, centre + half_width, belief.suspects
+        )
+
+    def estimator(self, agent: int) -> Estimator:
+        return Tracker(self, agent)
+
+    def size(self, sender: int) -> int:
+        return 3 * len(self.any_width)
+
+    def meaning(self, sender: int) -> bytes:
+        return self._meaning
+
+    @property
+    def initial(self) -> Floats:
+        return np.array(self.layout.model.initial)
+
+    @property
+    def sources(self) -> Mask:
+        return self.layout.sources @ self._mixing.T > 0
+
+    def claim(self, sender: int, payload: Floats) -> Claim:
+        value, _, half_width = payload.reshape(3, -1)
+        vague = self._mixing @ (half_width >= UNBOUNDED) > 0
+        half_width = np.where(vague, UNBOUNDED, self._mixing @ half_width)
+        return Claim(self.layout.inverse @ value, half_width)
+
+    def forge(self, sender: int, claim: Claim) -> Floats:
+        basis = self.layout.basis
+        value, weights = basis @ claim.value, np.abs(basis)
+        # A box grows on its way to the states and back; this takes that growth out again.
+        half_width = weights @ claim.half_width / (weights @ self._mixing.sum(axis=1))
+        return np.concatenate((value, value, half_width)).clip(-UNBOUNDED, UNBOUNDED)
+
+
+def _refusal(network: Network, flow: Flow) -> str:
+    sources, unreached = (
+        some(network.names[agent] for agent in np.flatnonzero(agents))
+        for agents in (flow.sources, flow.unreached)
+    )
+    needed = 2 * network.faults + 1
+    reason = (
+        f"it is seen by {sources}, and cannot reach {unreached} through {needed} agents each"
+        if sources
+        else "no sensor sees it well enough"
+    )
+    return (
+        f"{flow.subject} is uncovered, and an error in it never dies away: {reason}; "
+        "add sensors or links, or lower `faults` (`agentd check` says which)"
+    )

@@ -1,0 +1,168 @@
+"""Kalman gains, and how wrong a filter that uses them can be. None of it depends on the readings.
+
+    x̂ = A x̂ + K (y - C A x̂)        error = (I - K C) (A error + w) - K (noise + offset)
+
+K is designed for noise / sqrt(fellows): averaging with fellow sources removes their independent
+noise, but not the lag that they share. The filter's own error is therefore followed apart from the
+design, in Joseph's form, which holds for any K. Covariances are kept as square roots, so that
+noise = 0 and a prior that knows nothing are both safe.
+
+Every array has a first axis of *parts*: independent filters of one shape, run as one.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agentd.arrays import Floats, Indices, Mask
+from agentd.estimators.averaging import SIGMAS
+
+_PRIOR = 1e9  # standard deviation at the start, in units of the noise
+_FORGOTTEN = 1e-12  # the share of the starting error below which it counts as rounding
+_SETTLED = 0.8  # a spread that keeps this share of itself over a round has settled
+_WINDOW = 16  # rounds within which a sensor's offset may vary freely; before, it counts as steady
+
+
+class Part(NamedTuple):
+    """What one agent sees of one cluster, in an orthonormal basis of that."""
+
+    transition: Floats  # (size, size)
+    shaping: Floats  # (size, size): the root of the process noise
+    rows: Floats  # (readings, size)
+    noise: Floats  # (readings,)
+    accuracy: Floats  # (readings,)
+    fellows: Floats  # (1,): how many like sensors the agent fuses
+    outputs: Floats  # (coordinates, size)
+    coordinates: Indices  # which they are, of the plan's
+    readings: Indices  # which they are, of the agent's
+
+
+def batches(parts: Sequence[Part]) -> list[tuple[list[int], Part]]:
+    """Parts of one shape stacked together, each stack with its parts' places in `parts`."""
+    places: dict[tuple[int, ...], list[int]] = {}
+    for place, part in enumerate(parts):
+        places.setdefault((*part.rows.shape, len(part.outputs)), []).append(place)
+    return [
+        (own, Part._make(map(np.array, zip(*(parts[place] for place in own), strict=True))))
+        for own in places.values()
+    ]
+
+
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    product: Floats = (matrices @ vectors[..., None])[..., 0]
+    return product
+
+
+def _lengths(rows: Floats) -> Floats:
+    lengths: Floats = np.sqrt(np.square(rows).sum(axis=-1))
+    return lengths
+
+
+def _triangle(factor: Floats) -> Floats:
+    """The upper triangular R for which Rᵀ R = factor factorᵀ."""
+    return np.linalg.qr(factor.swapaxes(1, 2), mode="r")
+
+
+class Gains:
+    """After `advance`, `gain` is K, and three kinds of *probe* describe the filter's error.
+
+    `output` selects the probes of the outputs, `forecast` those of the next readings, and `motion`
+    those of how far the readings move in a round. Where `known`, a probe is off by at most
+    `spread` + `sensitivity` @ (the most that each reading is offset).
+    """
+
+    def __init__(self, parts: Part) -> None:
+        self._parts = parts
+        count, readings, size = parts.rows.shape
+        outputs, ahead = parts.outputs.shape[1], parts.rows @ parts.transition
+        self.output, self.forecast = slice(outputs), slice(outputs, outputs + readings)
+        self.motion = slice(outputs + readings, None)
+        self.probes = np.concatenate((parts.outputs, ahead, ahead - parts.rows), axis=1)
+        shaken = _lengths(parts.rows @ parts.shaping)
+        self._unforeseen = np.hstack(
+            (np.zeros((count, outputs)), np.hypot(shaken, parts.noise), shaken)
+        )
+        self._whole = np.eye(size)
+        self._choose_design()
+        self._design = np.zeros((count, size, size))
+        self._actual = np.zeros((count, size, size))
+        # How the error answers to the starting error, to old offsets, and to each recent round's.
+        self._responses = np.zeros((count, size, size + readings * (_WINDOW + 1)))
+        self.fresh = np.ones(count, bool)
+        self.gain = np.zeros((count, size, readings))
+        self.spread = np.zeros(self._unforeseen.shape)
+        self.sensitivity = np.zeros((*self.spread.shape, readings))
+        self.known = np.zeros(self.spread.shape, bool)
+        self.settled = np.zeros((count, outputs), bool)
+        self._last = np.zeros(1)
+        self.restart(self.fresh)
+
+    def _choose_design(self) -> None:
+        """Floors under both noises keep the gain defined, and the filter's memory finite."""
+        parts, lengths = self._parts, np.abs(self._parts.rows).max(axis=2)
+        noise = parts.noise / lengths / np.sqrt(parts.fellows)
+        scale = np.maximum(noise.max(axis=1), np.abs(parts.shaping).max(axis=(1, 2)))[:, None]
+        exact = scale < 1e-100
+        noise = np.where(exact, 1, np.maximum(noise, 1e-5 * scale))
+        floor = np.where(exact, 1, 1e-6 * noise.min(axis=1, keepdims=True))
+        shaping = np.concatenate((parts.shaping, floor[..., None] * self._whole), axis=2)
+        self._design_shaping = _triangle(shaping).swapaxes(1, 2)
+        self._design_noise = (noise * lengths)[..., None] * np.eye(noise.shape[1])
+        self._prior = _PRIOR * np.where(exact, 1, scale)[..., None] * self._whole
+
+    def restart(self, which: Mask) -> None:
+        self._design[which], self._actual[which] = self._prior[which], 0
+        self._responses[which] = np.eye(*self._responses.shape[1:])
+        self.known[which] = self.settled[which] = False
+        self.fresh = self.fresh | which
+        self.steady = False
+
+    def advance(self, read: Mask) -> None:
+        """Go one round on, in which the rows marked `read` had a reading."""
+        complete = bool(read.all())
+        if self.steady and complete:
+            return
+        parts, rows = self._parts, self._parts.rows * read[..., None]
+        transition, shaping = parts.transition, parts.shaping
+        if self.fresh.any():  # a first state need not be the image of an earlier one
+            fresh, self.fresh = self.fresh[:, None, None], np.zeros_like(self.fresh)
+            transition, shaping = np.where(fresh, self._whole, transition), shaping * ~fresh
+        self.gain = gain = self._next_gain(transition, rows) * read[:, None]
+        kept = self._whole - gain @ rows
+        closed = kept @ transition
+        causes = (closed @ self._actual, kept @ shaping, gain * parts.noise[:, None])
+        self._actual = _triangle(np.concatenate(causes, axis=2)).swapaxes(1, 2)
+        size, readings = gain.shape[1:]
+        past, recent = closed @ self._responses, size + readings
+        past[..., recent : recent + readings] += past[..., size:recent]
+        self._responses = np.concatenate((past[..., :size], past[..., recent:], gain), axis=2)
+        self._measure(complete)
+
+    def _next_gain(self, transition: Floats, rows: Floats) -> Floats:
+        count, readings, size = rows.shape
+        ahead = np.concatenate((transition @ self._design, self._design_shaping), axis=2)
+        joint = np.zeros((count, readings + size, readings + 2 * size))
+        joint[:, :readings, :readings] = self._design_noise
+        joint[:, :readings, readings:], joint[:, readings:, readings:] = rows @ ahead, ahead
+        root = _triangle(joint)
+        self._design = root[:, readings:, readings:].swapaxes(1, 2)
+        gain: Floats = np.linalg.solve(root[:, :readings, :readings], root[:, :readings, readings:])
+        return gain.swapaxes(1, 2)
+
+    def _measure(self, complete: bool) -> None:
+        size, readings = self.gain.shape[1:]
+        responses = np.abs(self.probes @ self._responses)
+        spread = SIGMAS * np.hypot(_lengths(self.probes @ self._actual), self._unforeseen)
+        self.settled |= (self.known & (spread >= _SETTLED * self.spread))[:, self.output]
+        self.spread = spread
+        self.sensitivity = responses[..., size:].reshape(*spread.shape, -1, readings).sum(axis=2)
+        self.known = responses[..., :size].sum(axis=2) <= _FORGOTTEN * _lengths(self.probes)
+        self.settled &= self.known[:, self.output]
+        summary = np.hstack((spread, self.sensitivity.sum(axis=2), _lengths(self._design)))
+        still = complete and bool((np.abs(summary - self._last) <= 1e-8 * summary).all())
+        self.steady, self._last = still and bool(self.known.all() and self.settled.all()), summary
+
+    def half_widths(self, offsets: Floats) -> Floats:
+        """(parts, probes), where no reading is offset by more than `offsets`."""
+        return self.spread + times(self.sensitivity, offsets)

@@ -1,0 +1,178 @@
+"""Who is a source of what, and the order in which it flows: all that the network file settles."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from agentd.arrays import Floats, Indices, Mask
+from agentd.errors import some
+from agentd.estimators.intervals import ROUNDING
+from agentd.estimators.observer.channels import Cluster, Sight, channels, clusters
+from agentd.estimators.observer.kalman import Gains, Part, batches
+from agentd.estimators.observer.subspaces import NEGLIGIBLE, beyond
+from agentd.network import Network
+from agentd.network.graph import UNPLACED
+from agentd.network.models import ObserverModel
+
+SETTLING_ROUNDS = 400  # a filter that needs more sees a channel too faintly to be its source
+COARSEST = 10.0  # times the bounds of the (2f+1)-th best source; a worse one follows instead
+_TRIAL_ROUNDS = 30
+
+
+class Flow(NamedTuple):
+    """A channel, and how it spreads."""
+
+    coordinates: Indices
+    subject: str  # the states that it bears on
+    sources: Mask  # (agents,)
+    unreached: Mask  # (agents,): those that (2f+1)-percolation from the sources leaves out
+    stable: bool  # whether an error in it dies away by itself
+
+
+class Layout:
+    """Estimates travel as coordinates z = `basis` @ x, which `transition` takes one step on."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, network: Network) -> None:
+        assert isinstance(network.model, ObserverModel)
+        self.network, self.model = network, network.model
+        self._moves = np.array(self.model.transition)
+        self.process_noise = np.array(self.model.process_noise)
+        size, agents = len(self._moves), len(network.members)
+        self.basis, self.inverse, self.transition = np.zeros((3, size, size))
+        self.clusters = np.zeros(size, np.intp)  # a label for each coordinate
+        self.rounding = ROUNDING  # the share of a cluster's magnitude that arithmetic may lose
+        self.parts: list[list[Part]] = [[] for _ in range(agents)]
+        self._levels: dict[bytes, Indices] = {}
+        groups = [own for each in clusters(network, self._moves) for own in self._add(each)]
+        self.process_noise = self.basis @ self.process_noise @ self.basis.T
+        first, last = self._rehearse()
+        self.flows = [self._flow(own, last[:, own]) for own in sorted(groups, key=min)]
+        self.sources = np.zeros((agents, size), bool)
+        for flow in self.flows:
+            self.sources[:, flow.coordinates] = flow.sources[:, None]
+        self.first_half_widths: Floats = np.where(self.sources, first, 0).max(axis=0)
+
+    def unreached(self, sources: Mask) -> Mask:
+        if (key := sources.tobytes()) not in self._levels:
+            self._levels[key] = self.network.voices.percolate(sources, 2 * self.network.faults + 1)
+        unplaced: Mask = self._levels[key] == UNPLACED
+        return unplaced
+
+    @cached_property
+    def levels(self) -> Indices:
+        """(agents, coordinates). An agent's parents are its neighbours of a lower level."""
+        levels = np.zeros(self.sources.shape, np.intp)
+        for flow in self.flows:
+            own = self._levels[flow.sources.tobytes()]
+            if flow.unreached.any():  # a stable channel is still worth passing on
+                needed = 2 * self.network.faults + 1
+                own = self.network.voices.percolate(flow.sources, needed, force=True)
+            levels[:, flow.coordinates] = own[:, None]
+        return levels
+
+    def _add(self, cluster: Cluster) -> list[Indices]:
+        """Fill in the cluster's share of the basis, and return its channels' coordinates."""
+        states, sights = cluster
+
+        def suffice(seeing: Mask) -> bool:
+            sources = np.zeros(len(self.parts), bool)
+            sources[[agent for i in np.flatnonzero(seeing) for agent in sights[i].owners]] = True
+            return not self.unreached(sources).any()
+
+        found = channels(cluster, suffice)
+        rows = np.vstack([channel.rows for channel in found])
+        homes = np.repeat(np.arange(len(found)), [len(channel.rows) for channel in found])
+        order = np.lexsort(-_on_grid(np.abs(rows)).T[::-1])
+        rows, homes, square = rows[order], homes[order], np.ix_(states, states)
+        inverse = np.linalg.inv(rows)
+        inverse[np.abs(inverse) < ROUNDING / 100] = 0
+        # Exact zeros keep a channel that has no bounds from spoiling those of another.
+        moves = rows @ self._moves[square] @ inverse
+        scale = np.abs(rows) @ np.abs(self._moves[square]) @ np.abs(inverse)
+        stray = np.abs(moves) < NEGLIGIBLE * scale
+        self._tolerate(moves * stray, moves)
+        self.basis[square], self.inverse[square] = rows, inverse
+        self.transition[square], self.clusters[states] = moves * ~stray, states[0]
+        seen = np.array([channel.sights for channel in found])[homes]
+        for sight, own in zip(sights, seen.T, strict=True):
+            if own.any():
+                self._equip(sight, states, states[own])
+        return [states[homes == home] for home in range(len(found))]
+
+    def _tolerate(self, neglected: Floats, whole: Floats) -> None:
+        if neglected.any():
+            self.rounding = max(self.rounding, 100 * np.abs(neglected).max() / np.abs(whole).max())
+
+    def _equip(self, sight: Sight, states: Indices, coordinates: Indices) -> None:
+        """Give each owner of the sight a filter for it."""
+        space, square = sight.space, np.ix_(states, states)
+        moved, outputs = space @ self._moves[square], self.basis[np.ix_(coordinates, states)]
+        for rows in moved, sight.rows, outputs:
+            self._tolerate(beyond(rows, space), rows)
+        variances, axes = np.linalg.eigh(space @ self.process_noise[square] @ space.T)
+        dynamics = moved @ space.T, axes * np.sqrt(variances.clip(0)), sight.rows @ space.T
+        outputs = outputs @ space.T
+        alike = np.zeros(len(self.parts), bool)
+        alike[list(sight.owners)] = True
+        for agent, readings in sight.owners.items():
+            member = self.network.members[agent]
+            fellows = 1.0 + alike[self.network.voices.hears[agent]].sum(keepdims=True)
+            sensor = member.noise[readings], member.accuracy[readings], fellows
+            self.parts[agent].append(Part(*dynamics, *sensor, outputs, coordinates, readings))
+
+    def _rehearse(self) -> Floats:
+        """(2, agents, coordinates): each filter's first and later half-widths; inf for none."""
+        users: dict[tuple[object, ...], list[tuple[int, Part]]] = {}
+        for agent, parts in enumerate(self.parts):
+            for part in parts:
+                key = part.rows.shape, *(numbers.tobytes() for numbers in part[:-2])
+                users.setdefault(key, []).append((agent, part))
+        alike = list(users.values())
+        half_widths = np.full((2, len(self.parts), len(self.basis)), np.inf)
+        for places, batch in batches([own[0][1] for own in alike]):
+            for place, result in zip(places, _trial(batch).swapaxes(0, 1), strict=True):
+                for agent, part in alike[place]:
+                    half_widths[:, agent, part.coordinates] = result
+        return half_widths
+
+    def _flow(self, coordinates: Indices, half_widths: Floats) -> Flow:
+        sources = np.isfinite(half_widths).all(axis=1)
+        if sources.sum() > (spare := 2 * self.network.faults):
+            usual = np.sort(half_widths[sources], axis=0)[spare]
+            fine = sources & (half_widths <= COARSEST * usual + ROUNDING).all(axis=1)
+            if not self.unreached(fine).any():
+                sources = fine
+        radius = np.abs(np.linalg.eigvals(self.transition[np.ix_(coordinates, coordinates)])).max()
+        states = np.flatnonzero(self.inverse[:, coordinates].any(axis=1))
+        subject = some(self.model.states[state] for state in states)
+        if len(states) > len(coordinates):
+            subject = f"a mix of {subject}"
+        stable = bool(radius < 1 - NEGLIGIBLE)
+        return Flow(coordinates, subject, sources, self.unreached(sources), stable)
+
+    @property
+    def outline(self) -> list[object]:
+        """The basis and the channels, in a form that rounding does not change."""
+        grid = _on_grid(self.basis)
+        entries = [*(axis.tolist() for axis in grid.nonzero()), grid[grid != 0].tolist()]
+        return [entries, [flow.coordinates.tolist() for flow in self.flows]]
+
+
+def _on_grid(numbers: Floats) -> Indices:
+    """In ten-thousandths. The cells' edges are shifted off every number that a person writes."""
+    return np.floor(numbers * 1e4 + 0.41421356237).astype(np.intp)
+
+
+def _trial(parts: Part) -> Floats:
+    """(2, parts, outputs): the half-widths on settling and some rounds later, or inf."""
+    gains, read = Gains(parts), np.ones(parts.noise.shape, bool)
+    first = last = np.full(parts.coordinates.shape, np.inf)
+    for number in range(SETTLING_ROUNDS):
+        gains.advance(read)
+        last = np.where(gains.settled, gains.half_widths(parts.accuracy)[:, gains.output], np.inf)
+        first = np.where(np.isfinite(first), first, last)
+        if gains.steady or (number >= _TRIAL_ROUNDS and gains.settled.all()):
+            break
+    return np.array([first, last])

@@ -1,0 +1,110 @@
+"""A source's own estimate: Kalman filters on its own readings, and nobody else's."""
+
+import numpy as np
+
+from agentd.arrays import Floats, Mask
+from agentd.estimators.averaging import WILD_RUN
+from agentd.estimators.contract import UNBOUNDED
+from agentd.estimators.observer.kalman import Gains, Part, times
+
+LONGEST_GAP = 64  # skipped rounds that a filter bridges; after more, it starts again
+_RATES = np.array([1 / 8, 1 / 64, 1 / 512])[:, None, None]  # of the means that show a small jump
+_SHRINKAGE = np.sqrt(_RATES / (2 - _RATES))  # of white noise, in those means
+
+
+class Filters:
+    """One batch of an agent's parts.
+
+    A reading that the model cannot explain is held back, and the part gives no bounds meanwhile.
+    WILD_RUN of them in a row restart it, as does a lasting lean in those that it can explain.
+    """
+
+    def __init__(self, parts: Part, sources: Mask, rounding: float, patience: int) -> None:
+        """`sources` marks the plan's coordinates that the agent is a source of. A sensor that has
+        failed for `patience` rounds loses what it knew."""
+        self._parts, self._gains = parts, Gains(parts)
+        self._rounding, self._patience = rounding, patience
+        self._wanted = sources[parts.coordinates]
+        self._lengths = np.abs(parts.rows).sum(axis=2)
+        self._state = np.zeros(parts.transition.shape[:2])
+        self._slack = np.zeros((len(self._state), 1))  # for rounding
+        self._blur = np.zeros(parts.noise.shape)  # for readings that were not taken on the step
+        self._offsets = parts.accuracy
+        self._wild = np.zeros(parts.noise.shape, int)
+        self._unread = np.zeros(parts.noise.shape, int)
+        self._leans = np.zeros((len(_RATES), *parts.noise.shape))
+        self._troubled = False
+
+    def _restart(self, which: Mask) -> None:
+        self._gains.restart(which)
+        for memory in self._state, self._slack, self._blur, self._wild, self._leans.swapaxes(0, 1):
+            memory[which] = 0
+
+    def skip(self, rounds: int) -> None:
+        """Pass rounds that did not take place. Fewer than 0 means that the clock was set back."""
+        if not 0 <= rounds <= LONGEST_GAP:
+            self._restart(np.ones(len(self._state), bool))
+            return
+        for _ in range(rounds):
+            self._gains.advance(np.zeros(self._wild.shape, bool))
+            self._state = times(self._parts.transition, self._state)
+
+    def update(self, values: Floats, failed: bool, lag: float, slack: Floats) -> None:
+        """Take one round's readings, which are of a time up to `lag` rounds from its step.
+
+        `slack` is the rounding in each coordinate, to which states that the agent cannot see add.
+        """
+        parts, gains = self._parts, self._gains
+        readings = values[parts.readings]
+        read = np.abs(readings) <= UNBOUNDED
+        probed = times(gains.probes, self._state)
+        own = self._rounding * np.abs(self._state).sum(axis=1, keepdims=True)
+        self._slack = np.maximum(np.maximum(own, slack[parts.coordinates[:, :1]]), self._slack / 2)
+        self._allow(probed, lag)
+        surprises = np.where(read, readings - probed[:, gains.forecast], 0)
+        restarts, wild = self._screen(surprises, read)
+        if self._troubled or not read.all():
+            self._unread = np.where(read, 0, self._unread + (failed or self._unread > 0))
+            restarts |= (self._unread == self._patience).any(axis=1)
+            restarts |= ~(np.abs(self._state) + self._slack < UNBOUNDED).all(axis=1)
+            self._troubled = bool(self._unread.any() or self._wild.any())
+        if restarts.any():
+            self._restart(restarts)
+            wild[restarts] = False
+            surprises[restarts] = np.where(read, readings, 0)[restarts]
+        gains.advance(read & ~wild)
+        self._state = times(parts.transition, self._state) + times(gains.gain, surprises)
+
+    def _allow(self, probed: Floats, lag: float) -> None:
+        gains = self._gains
+        self._blur *= 0.9  # slowly, since the filter remembers earlier readings
+        if lag:
+            motion = (np.abs(probed) + gains.spread)[:, gains.motion]
+            np.maximum(self._blur, lag * motion * gains.known[:, gains.motion], out=self._blur)
+        self._offsets = self._parts.accuracy + self._blur + self._slack * self._lengths
+
+    def _screen(self, surprises: Floats, read: Mask) -> tuple[Mask, Mask]:
+        """The parts that have lost the state, and the readings to hold back."""
+        gains = self._gains
+        spread = gains.spread[:, gains.forecast]
+        most = gains.half_widths(self._offsets)[:, gains.forecast] + self._offsets + 1e-300
+        shares = np.where(gains.known[:, gains.forecast], surprises / most, 0)
+        wild = np.abs(shares) > 1
+        if self._troubled or wild.any():
+            self._wild = np.where(read, (self._wild + 1) * wild, self._wild)
+            self._troubled, shares[wild] = True, 0
+        self._leans += _RATES * (shares - self._leans)
+        leaning = np.abs(self._leans) > 1 - (1 - _SHRINKAGE) * (spread / most)
+        return (leaning.any(axis=0) | (self._wild >= WILD_RUN)).any(axis=1), wild
+
+    def publish(self, payload: Floats) -> None:
+        """Write the agent's own coordinates into a payload."""
+        gains, coordinates = self._gains, self._parts.coordinates
+        values = times(self._parts.outputs, self._state)
+        half_widths = gains.half_widths(self._offsets)[:, gains.output]
+        known = self._wanted & gains.known[:, gains.output]
+        sure = known & gains.settled
+        if self._troubled:
+            sure &= ~self._wild.any(axis=1, keepdims=True)
+        payload[:2, coordinates[known]] = values[known]
+        payload[2, coordinates[sure]] = half_widths[sure]
