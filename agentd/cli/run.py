@@ -1,12 +1,14 @@
 """`agentd run`."""
 
+import signal
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agentd.cli import console, options
-from agentd.errors import FileError, UsageError
+from agentd.errors import UsageError
 
 
 def run(
@@ -22,29 +24,45 @@ def run(
     attack: Annotated[
         str | None, typer.Option(metavar="KIND[:k=v,...]", help="Lie: constant:value=100.")
     ] = None,
+    state_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="Keep running means here, not in $STATE_DIRECTORY or ~/.local/state/agentd.",
+        ),
+    ] = None,
     settings: options.Settings = None,
     broker: options.Brokers = None,
     ca_file: options.CaFile = None,
 ) -> None:
-    """Run the daemon for one agent or several; with --attack, its Byzantine variant."""
-    from agentd.daemon import Daemon
-    from agentd.daemon.service import serve
-    from agentd.testbed.attack import make_attack
-    from agentd.testbed.shared import SharedHost
+    """Run the daemon for one agent or several; with --attack, its Byzantine variant.
+
+    SIGHUP reloads the file.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])  # until the service can act on it
+    from agentd.daemon.launch import Launch
+    from agentd.daemon.service import Service
+    from agentd.daemon.state import default_folder
+    from agentd.provision.keyfiles import read_keys
 
     console.log_to_stderr()
-    network = options.load_network(file, settings)
-    hosted = [network.index(name) for name in dict.fromkeys(agents)]
-    access = options.broker_access(broker, ca_file)
-    if not testbed:
-        raise UsageError("give --testbed")
-    host = SharedHost(network, hosted)
-    for agent in hosted if attack else ():
-        try:
-            host.attacks[agent] = make_attack(
-                options.attack_table(attack or ""), host.plan, agent, "--attack", ""
-            )
-        except FileError as error:
-            raise UsageError(str(error)) from None
-    console.warn_if_unsafe(network, testbed=testbed)
-    console.run_until_stopped(serve(Daemon(host, access)))
+    if testbed and key:
+        raise UsageError("a testbed derives its keys; give --testbed or --key, not both")
+    load = partial(options.load_network, file, settings)
+    network, names = load(), list(dict.fromkeys(agents))
+    secrets = {} if testbed else read_keys(key or ())
+    keyless = not secrets and not any(network.members[network.index(n)].key for n in names)
+    if attack is not None and keyless and not testbed:
+        console.say("--attack with no key implies --testbed: the sensors are simulated")
+        testbed = True
+    launch = Launch(
+        load,
+        names,
+        options.broker_access(broker, ca_file),
+        testbed,
+        secrets,
+        None if attack is None else options.attack_table(attack),
+        state_dir or (None if testbed else default_folder()),
+    )
+    service = Service(launch, network, partial(console.warn_if_unsafe, testbed=testbed))
+    console.run_until_stopped(service.serve())

@@ -1,13 +1,187 @@
-"""`agentd run`: a daemon from start to SIGTERM."""
+"""`agentd run`: a daemon from start to SIGTERM, with its sensors, saved state and reloads."""
 
-from agentd.daemon import Daemon
+import asyncio
+import logging
+import math
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+
+from agentd import sensors
+from agentd.daemon import Daemon, reload
 from agentd.daemon.journal import Journal
+from agentd.daemon.launch import Launch
+from agentd.daemon.state import Store
+from agentd.daemon.systemd import Supervisor
+from agentd.daemon.threads import detached
+from agentd.errors import AgentdError, printable, some
+from agentd.estimators.contract import Sample
+from agentd.host import Host, Sampler
+from agentd.mqtt import Access
+from agentd.network import Network
+from agentd.report import Report
+
+log = logging.getLogger(__name__)
 
 _FIRST_CONNECTION_S = 1.0  # rounds go on without a broker after this
+# While a thread computes, a round waits this long for the interpreter after each system call.
+_SWITCH_INTERVAL_S = 0.0002
 
 
-async def serve(daemon: Daemon) -> None:
-    daemon.hooks.append(Journal())
-    async with daemon.connected():
-        await daemon.ready(_FIRST_CONNECTION_S)
-        await daemon.run()
+class _Pausable(Daemon):
+    """Whoever holds `between_rounds` may swap the host, without waiting out a long period."""
+
+    def __init__(self, host: Host, access: Access) -> None:
+        super().__init__(host, access)
+        self.between_rounds = asyncio.Lock()
+
+    async def _round(self, number: int, now: float) -> None:
+        async with self.between_rounds:
+            await super()._round(number, now)
+
+
+class Service:
+    def __init__(self, launch: Launch, network: Network, review: Callable[[Network], None]) -> None:
+        """`review` says what is unsafe in a network. It may take seconds."""
+        self._launch, self._review = launch, review
+        self._supervisor = Supervisor()
+        self._sensors = AsyncExitStack()
+        self._samplers: dict[str, Sampler] = {}
+        self._daemon = daemon = _Pausable(launch.host(network, self._sampler), launch.access)
+        self._store = launch.state_folder and Store(launch.state_folder, daemon.health)
+        self._round_ended, self._adopted = asyncio.Event(), asyncio.Event()
+        daemon.hooks.append(Journal())
+        daemon.hooks.append(self._after_round)
+
+    def _sampler(self, name: str) -> Sampler:
+        def sample(number: int) -> Sample:
+            if name in self._samplers:
+                return self._samplers[name](number)
+            network = self._daemon.host.network
+            missed = [math.nan] * network.members[network.indices[name]].readings
+            return Sample(missed, "it is closed for a reload" if missed else None)
+
+        return sample
+
+    def _after_round(self, reports: list[Report]) -> None:
+        host = self._daemon.host
+        self._round_ended.set()
+        self._supervisor.expect_round(host.network.period_s)
+        if self._store:
+            self._store.save_if_due(host)
+
+    async def serve(self) -> None:
+        daemon = self._daemon
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        self._launch.warn(daemon.host.network)
+        if self._store:
+            self._store.restore(daemon.host)
+        with _hangups() as hung_up:
+            async with self._sensors:
+                self._samplers = await self._open_sensors(daemon.host.network)
+                async with daemon.connected():
+                    await daemon.ready(_FIRST_CONNECTION_S)
+                    await self._run(hung_up)
+
+    async def _run(self, hung_up: asyncio.Event) -> None:
+        daemon, supervisor = self._daemon, self._supervisor
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                supervisor.expect_round(daemon.host.network.period_s)
+                supervisor.notify(f"READY=1\nSTATUS=roster {daemon.host.network.roster}")
+                tasks.create_task(daemon.run())
+                tasks.create_task(supervisor.feed_watchdog())
+                tasks.create_task(self._review_each_network())
+                while True:
+                    await hung_up.wait()
+                    hung_up.clear()
+                    await self._reload()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            supervisor.notify("STOPPING=1")
+            if self._store:
+                await self._store.save(daemon.host)
+
+    async def _review_each_network(self) -> None:
+        await self._round_ended.wait()
+        while True:
+            self._adopted.clear()
+            try:
+                await detached(lambda: self._review(self._daemon.host.network))
+            except AgentdError as error:
+                log.warning("warning: not proved safe: %s", error)
+            await self._adopted.wait()
+
+    async def _open_sensors(self, network: Network) -> dict[str, Sampler]:
+        if self._launch.testbed:
+            return {}
+        opening = sensors.open_sensors(network, self._launch.hosted(network), self._launch.access)
+        samplers = await self._sensors.enter_async_context(opening)
+        return {network.names[agent]: sampler for agent, sampler in samplers.items()}
+
+    async def _reload(self) -> None:
+        old = self._daemon.host
+        try:
+            if new := await detached(lambda: self._successor(old)):
+                await self._adopt(old, new, await self._samplers_for(old, new))
+                outcome = f"reloaded {old.network.path}: roster {new.network.roster}"
+            else:
+                outcome = f"reloaded {old.network.path}: no change, roster {old.network.roster}"
+            log.info("%s", outcome)
+        except Exception as error:  # whatever a new file sets off, the old one can go on
+            outcome = f"not reloaded, roster {old.network.roster} stays in force"
+            log.warning("%s: %s", outcome, error)
+        self._supervisor.notify(f"STATUS={printable(outcome)}")
+
+    def _successor(self, old: Host) -> Host | None:
+        network = self._launch.load()
+        reload.refuse_new_model(old.network, network)
+        if reload.is_same(old.network, network):
+            return None
+        host = self._launch.host(network, self._sampler)
+        if self._store:
+            self._store.restore(host, unless=old)
+        return host
+
+    async def _samplers_for(self, old: Host, new: Host) -> dict[str, Sampler]:
+        """The open sensors if they will do, since opening one can reset it or lose its value."""
+        if reload.sensing(old) == reload.sensing(new):
+            return self._samplers
+        self._samplers = {}
+        await self._sensors.aclose()  # first: a serial port or a login takes one user
+        try:
+            return await self._open_sensors(new.network)
+        except Exception:
+            self._samplers = await self._open_sensors(old.network)
+            raise
+
+    async def _adopt(self, old: Host, new: Host, samplers: dict[str, Sampler]) -> None:
+        async with self._daemon.between_rounds:
+            changed = reload.hand_over(old, new)
+            self._samplers = samplers
+            self._daemon.adopt(new)
+        self._adopted.set()
+        self._launch.warn(new.network)
+        if not self._launch.access.brokers and reload.brokers(old) != reload.brokers(new):
+            log.warning("the change of `brokers` needs a restart; the old ones are still in use")
+        if changed:
+            log.info(
+                "%s: not the same measurement, so earlier samples no longer count", some(changed)
+            )
+            if self._store:
+                await self._store.save(old)
+
+
+@contextmanager
+def _hangups() -> Iterator[asyncio.Event]:
+    """An event that SIGHUP sets. One that came while the signal was blocked counts too."""
+    hung_up, loop = asyncio.Event(), asyncio.get_running_loop()
+    # Not the loop's own handler: when that is removed, the signal kills again.
+    signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(hung_up.set))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+    try:
+        yield hung_up
+    finally:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)

@@ -1,0 +1,1 @@
+"""What sets a real network up: its file, its keys and its broker."""
