@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from agentd.mqtt import Access, Connection, running
 from agentd.network.brokers import Broker
 from agentd.network.text import read_text
-from agentd.sensors.contract import SENSOR_BYTES, Rig, Site
+from agentd.sensors.contract import Rig, Site
 
 if TYPE_CHECKING:
     from agentd.sensors.mqtt import Mqtt
@@ -45,7 +45,7 @@ def feed_for(sensor: "Mqtt", site: Site, rig: Rig) -> Feed:
     broker = sensor.broker or agents_brokers[0]
     username, password = sensor.username, None
     if sensor.password_file:
-        password = read_text(site.path(sensor.password_file), 16 * SENSOR_BYTES).rstrip("\n")
+        password = read_text(site.path(sensor.password_file), 2**20).rstrip("\n")
     if access.username and broker in agents_brokers:  # no other broker gets the agent's password
         if username == access.username:
             raise site.error("username", "is the agent's login, and would evict it; remove it")

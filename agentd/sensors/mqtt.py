@@ -81,6 +81,8 @@ class Mqtt(Sensor):
                 shown = problem
                 if problem:
                     latch.fail(Fault(problem))
+                else:
+                    latch.expect(self.timeout)
             return latch.take(number)
 
         return sample
@@ -93,7 +95,7 @@ class Device:
         self._sensor, self._latch = sensor, latch
         self._offline = False
         self._text = ""
-        self._previous: dict[str, float] = {}  # by path
+        self._previous: dict[str, Reading] = {}  # by path, once it has given a number
 
     def hear_availability(self, payload: bytes, retained: bool) -> None:
         word = payload[:100].strip().lower()
@@ -146,7 +148,7 @@ class Device:
                 continue
             value = fields.json_number(document, path)
             readings.append(None if cached and value == self._previous.get(path) else value)
-            if not isinstance(value, Fault):
+            if path in self._previous or not isinstance(value, Fault):
                 self._previous[path] = value
         return readings, age_s
 

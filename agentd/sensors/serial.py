@@ -1,5 +1,6 @@
 """Lines of text from a serial port, as an Arduino prints them."""
 
+import errno
 import os
 import re
 import threading
@@ -13,7 +14,6 @@ from pydantic import Field
 from agentd.network.validation import Number, OneOrMany
 from agentd.sensors import fields
 from agentd.sensors.contract import (
-    SENSOR_BYTES,
     Fault,
     Reading,
     Rig,
@@ -28,6 +28,8 @@ from agentd.sensors.threads import in_thread
 
 _QUIET_S = 0.1  # a port that is silent for so long after opening is between two lines
 _REOPEN_S = 0.5
+_LINE_BYTES = 4096
+_IN_USE = "another program or sensor has the port; one table with `columns` can serve several rows"
 _LINE_END = re.compile(rb"[\r\n]")
 
 
@@ -53,12 +55,14 @@ class Serial(Sensor):
     def _listen(self, site: Site, latch: Latch, stop: threading.Event) -> None:
         path = site.path(self.path)
         while not stop.is_set():
+            latch.expect(self.timeout)
             try:
                 for line in self._lines(path, stop):
                     latch.put(self._readings(line, site.width), next_within_s=self.timeout)
             except Exception as error:  # pyserial lets termios's own errors through
                 code = getattr(error, "errno", None)
-                latch.fail(Fault(f"{path}: {os.strerror(code) if code else error}"))
+                why = _IN_USE if code == errno.EAGAIN else os.strerror(code) if code else error
+                latch.fail(Fault(f"{path}: {why}"))
                 stop.wait(_REOPEN_S)
 
     def _readings(self, line: str, width: int) -> list[Reading]:
@@ -83,5 +87,5 @@ class Serial(Sensor):
                     if line.strip() and not torn:
                         yield line.decode(errors="replace")
                     torn = False
-                if len(pending) > SENSOR_BYTES // 16:
+                if len(pending) > _LINE_BYTES:
                     pending, torn = b"", True

@@ -27,7 +27,7 @@ async def samples(network: Network, agent: int, access: Access) -> AsyncGenerato
             yield sample
             await asyncio.sleep(0)
     network = replace(network, period_s=min(network.period_s, LONGEST_PERIOD_S))
-    loop, opened, lock = asyncio.get_running_loop(), threading.Event(), threading.Lock()
+    loop, opened, lock = asyncio.get_running_loop(), threading.Event(), threading.RLock()
     queue: asyncio.Queue[Sample] = asyncio.Queue()
     values, number = [math.nan] * member.readings, 1
 
