@@ -1,0 +1,178 @@
+"""Least squares that withstands f liars, for sensors whose rows mix states.
+
+Agent i reads y = H θ + noise, and publishes the running mean of each row with its error bound:
+
+    payload: mean, error, mean, error, ...
+
+Each agent solves for θ from all that it hears, without every f agents in turn (see `search`).
+Nothing that it concludes is published, so no lie outlives the message that told it.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agentd.arrays import Floats, Indices, Mask
+from agentd.estimators.averaging import Readings
+from agentd.estimators.contract import (
+    UNBOUNDED,
+    WIRE_FLOAT,
+    Aggregate,
+    Belief,
+    Claim,
+    Estimator,
+    Message,
+    Plan,
+    Sample,
+)
+from agentd.estimators.intervals import unbounded
+from agentd.estimators.regression.fit import Fit
+from agentd.estimators.regression.removals import Removals, overload, ranges
+from agentd.estimators.regression.search import Search
+from agentd.estimators.regression.vetting import Vetting
+from agentd.network import Network
+from agentd.network.models import DriftModel
+
+_CACHED_NUMBERS = 2**20  # about how much is remembered of the sets of rows last heard
+
+
+class Solution(NamedTuple):
+    """A round's result for anyone who heard the same."""
+
+    belief: Belief
+    # (states, states): adds to the estimate the part of the last one that no reading speaks of.
+    carried: Floats | None = None
+
+
+class RegressionPlan(Plan):
+    claims_compare = False
+
+    def __init__(self, network: Network, aggregate: Aggregate | None = None) -> None:
+        super().__init__(network, aggregate)
+        if error := overload(network):
+            raise error
+        assert isinstance(network.model, DriftModel)
+        self._initial = np.array(network.model.initial)
+        self.drift = np.array(network.model.drift)
+        self._vetting = Vetting(network, self.drift)
+        self._counts = np.array([len(member.rows) for member in network.members])
+        # The agents of one process often hear the very same, and mostly the same rows as before.
+        self.solve = lru_cache(2)(self._solve)
+        self._removals: dict[bytes, Removals] = {}
+
+    def estimator(self, agent: int) -> Estimator:
+        return Regression(self, agent)
+
+    def size(self, sender: int) -> int:
+        return 2 * len(self.network.members[sender].rows)
+
+    def meaning(self, sender: int) -> bytes:
+        rows = self.network.members[sender].rows
+        return blake2b(rows.astype(WIRE_FLOAT).tobytes(), digest_size=8).digest()
+
+    @property
+    def initial(self) -> Floats:
+        return self._initial
+
+    @cached_property
+    def sources(self) -> Mask:
+        return np.array([member.rows.any(axis=0) for member in self.network.members])
+
+    def claim(self, sender: int, payload: Floats) -> Claim:
+        return Claim(payload[::2], payload[1::2])
+
+    def forge(self, sender: int, claim: Claim) -> Floats:
+        return np.column_stack(claim).ravel()
+
+    def claim_for(self, sender: int, state: Floats) -> Floats:
+        return self.network.members[sender].rows @ state
+
+    def _solve(
+        self, senders: tuple[int, ...], payloads: bytes, ages_s: Sequence[float]
+    ) -> Solution:
+        """From the payloads of `senders`, in order. `ages_s` is empty where nothing drifts."""
+        counts = self._counts[list(senders)]
+        rows = ranges(self._vetting.owners.searchsorted(senders), counts)
+        values, claimed = np.frombuffer(payloads, WIRE_FLOAT).reshape(-1, 2).T
+        ages = np.repeat(ages_s, counts).clip(0) if ages_s else np.zeros(len(rows))
+        usable = self._vetting.usable(rows, values, claimed)
+        rows, values, claimed, ages = rows[usable], values[usable], claimed[usable], ages[usable]
+        owners = self._vetting.owners[rows]
+        belief = unbounded(np.full(len(self.drift), np.nan))
+        if not self.aggregate and len(set(owners.tolist())) > self.network.faults:
+            errors = self._vetting.errors(rows, values, claimed, ages)
+            belief = Search(self._removals_of(rows), values, errors).run()
+            if not np.isnan(belief.estimate).any():
+                return Solution(belief)
+        trusted = ~np.isin(owners, belief.suspects)
+        return self._completed(belief, rows[trusted], values[trusted])
+
+    def _completed(self, belief: Belief, rows: Indices, values: Floats) -> Solution:
+        """Fill in the states that have no estimate, by plain least squares over `rows`."""
+        missing = np.isnan(belief.estimate)
+        guess, carried = np.zeros(len(missing)), np.eye(len(missing))
+        if len(rows):
+            errors = self._vetting.nominal(rows)
+            weighted = self._matrix(rows) / errors[:, None]
+            fit = Fit(weighted)
+            guess = (values / errors) @ fit.gain
+            carried -= fit.gain.T @ weighted
+            carried[~fit.undetermined] = 0
+        carried[~missing] = 0
+        return Solution(
+            belief._replace(estimate=np.where(missing, guess, belief.estimate)), carried
+        )
+
+    def _matrix(self, rows: Indices) -> Floats:
+        owners, members = self._vetting.owners, self.network.members
+        places = zip(owners[rows].tolist(), rows - owners.searchsorted(owners[rows]), strict=True)
+        return np.array([members[agent].rows[row] for agent, row in places])
+
+    def _removals_of(self, rows: Indices) -> Removals:
+        known, key = self._removals, rows.tobytes()
+        if (removals := known.pop(key, None)) is None:
+            removals = Removals(self._matrix(rows), self._vetting.owners[rows], self.network.faults)
+            numbers = len(rows) ** 2 + 3 * removals.rows.size + removals.removed_rows
+            while len(known) >= max(2, min(len(self._counts), _CACHED_NUMBERS // numbers)):
+                del known[next(iter(known))]  # the one least recently used
+        known[key] = removals
+        return removals
+
+
+class Regression:
+    def __init__(self, plan: RegressionPlan, agent: int) -> None:
+        self._plan = plan
+        self._readings = Readings(plan.network, plan.network.members[agent], plan.drift)
+        self._drifts = bool(plan.drift.any())
+        self._own = Message(agent, 0.0, b"")
+        self._estimate = plan.initial
+
+    def step(self, sample: Sample, now: float) -> Floats:
+        readings = self._readings
+        readings.update(sample, now)
+        payload = np.array((readings.values, readings.errors), WIRE_FLOAT).T.ravel()
+        self._own = Message(self._own.sender, now, payload.tobytes())
+        return payload
+
+    def fuse(self, messages: Sequence[Message], now: float) -> Belief:
+        heard = sorted((*messages, self._own), key=attrgetter("sender"))
+        belief, carried = self._plan.solve(
+            tuple([message.sender for message in heard]),
+            b"".join([message.payload for message in heard]),
+            tuple([now - message.stamp for message in heard]) if self._drifts else (),
+        )
+        if carried is not None:
+            estimate = belief.estimate + carried @ self._estimate
+            belief = belief._replace(estimate=estimate.clip(-UNBOUNDED, UNBOUNDED))
+        self._estimate = belief.estimate
+        return belief
+
+    def save(self) -> dict[str, Any]:
+        return self._readings.save()
+
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        self._readings.restore(saved)

@@ -1,0 +1,163 @@
+"""Tries every removal of f agents, and says what holds whichever of them is the true one.
+
+Each row is divided by its error bound, so an honest one is off by at most 1. A removal is
+*plausible* if its squared residuals sum to at most the number of rows kept. One that takes out
+every liar keeps honest rows alone, so it is plausible and its intervals hold the truth. Hence so
+does the hull over all plausible removals. With more than f agents heard, each honest agent is
+spared by some removal that takes out every liar, so one that is in all of them has lied.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from agentd.arrays import Floats, Indices, Mask
+from agentd.estimators.contract import UNBOUNDED, Belief, Status
+from agentd.estimators.intervals import unbounded
+from agentd.estimators.regression.fit import Fit
+from agentd.estimators.regression.removals import Batch, Removals
+
+_EXACT_NUMBERS = 2**18  # rows removed × rows × states, up to which each removal's G is formed
+_CANCELLATION = 1e-8  # the share of a sum of squares that a quick downdate may get wrong
+
+
+class _Intervals(NamedTuple):
+    """What a batch of plausible removals allows, by state."""
+
+    lower: Floats  # -inf where one leaves it undetermined
+    upper: Floats
+    inner_lower: Floats  # the ends of the intersection
+    inner_upper: Floats
+    lowest: Indices  # (states, rows removed): the removal that gives `lower`
+    highest: Indices
+
+
+class Search:
+    def __init__(self, removals: Removals, values: Floats, errors: Floats) -> None:
+        self._removals = removals
+        self._fit = Fit(removals.rows / errors[:, None])
+        self._values = values / errors
+        self._undetermined = removals.shape.undetermined | self._fit.undetermined
+        self._best_score = np.inf
+        self._estimate = np.full(len(self._undetermined), np.nan)
+        self._intervals: list[_Intervals] = []
+        self._plausible = 0
+        self._times_removed = np.zeros(len(values), np.intp)  # by row, among the plausible
+
+    def run(self) -> Belief:
+        """The estimate is NaN for a state that the best removal leaves undetermined."""
+        removals = self._removals
+        many = removals.removed_rows * removals.rows.size > _EXACT_NUMBERS
+        for batch in removals.batches:
+            left = self._screen(batch.rows) if many and batch.blind is None else batch
+            for part in left.split(max(removals.rows.shape)):
+                self._solve(part)
+        estimate = self._estimate.clip(-UNBOUNDED, UNBOUNDED)
+        if not self._plausible:
+            return unbounded(estimate)._replace(status="conflict")
+        suspects = set(removals.owners[self._times_removed == self._plausible].tolist())
+        lower, upper = self._hull()
+        status: Status = "unknown" if np.isnan(lower).any() else "ok"
+        return Belief(status, estimate, lower, upper, sorted(suspects))
+
+    @cached_property
+    def _whole(self) -> tuple[Floats, Floats, Floats]:
+        """With nobody left out: the solution, the residuals and the row sums of |P|."""
+        fit, values = self._fit, self._values
+        return values @ fit.gain, fit.residuals(values), np.abs(fit.projector).sum(axis=1)
+
+    @cached_property
+    def _spread(self) -> Floats:
+        """The half-widths with nobody left out."""
+        spread: Floats = np.abs(self._fit.gain).sum(axis=0)
+        return spread
+
+    def _screen(self, removed: Indices) -> Batch:
+        """Settle what a quick downdate can. Return the rest, and the best, for `_solve`."""
+        fit, (solution, residuals, reach) = self._fit, self._whole
+        inverses, accurate = fit.inverses(removed)
+        shifts = np.einsum("ijk,ik->ij", inverses, residuals[removed])
+        whole = float(residuals @ residuals)
+        squares = whole - np.einsum("ij,ij->i", shifts, residuals[removed])
+        plausible = squares <= len(residuals) - removed.shape[1] + _CANCELLATION * whole
+        left = ~accurate
+        if _CANCELLATION * whole > 0.01:  # a large lie has swamped what remains without it
+            left |= plausible
+        elif (settled := plausible & accurate).any():
+            rows = removed[settled]
+            gains = fit.gain[rows]
+            within = np.abs(fit.projector[rows[:, :, None], rows[:, None, :]]).sum(axis=2)
+            centres = solution - (shifts[settled, None] @ gains)[:, 0]
+            widths = self._widths(gains, inverses[settled] @ gains, reach[rows] - within)
+            self._admit(rows, centres, widths)
+        left[np.where(accurate, squares, np.inf).argmin()] = True
+        return Batch(removed[left])
+
+    def _widths(self, gains: Floats, levers: Floats, reach: Floats) -> Floats:
+        """At least the sums of |G without S|, by the triangle inequality over the rows kept."""
+        widths: Floats = (reach[:, None] @ np.abs(levers))[:, 0]
+        widths -= np.abs(gains).sum(axis=1)
+        widths += self._spread
+        return widths
+
+    def _solve(self, batch: Batch) -> None:
+        fit, removed = self._fit, batch.rows
+        levers, directions, rank, blind = fit.downdate(removed)
+        if batch.blind is not None:
+            blind = blind | batch.blind
+        # A removed value is zeroed first: subtracted afterwards, a lie would leave its rounding.
+        kept = np.ones((len(removed), len(self._values)))
+        kept[np.arange(len(removed))[:, None], removed] = 0
+        values = kept * self._values
+        residuals = fit.residuals(values)
+        shifts = (directions @ residuals[:, :, None]).transpose(0, 2, 1)
+        residuals -= (shifts @ directions)[:, 0]
+        centres = values @ fit.gain - (shifts @ levers)[:, 0]
+        squares = np.einsum("ij,ij->i", residuals, residuals)
+        plausible = squares <= len(self._values) - removed.shape[1]
+        spare = fit.spare - rank
+        scores = np.where(spare > 0, squares / np.maximum(spare, 1), 1)
+        scores[~plausible] += len(self._values)  # behind every plausible one
+        if scores[best := scores.argmin()] < self._best_score:
+            self._best_score = scores[best]
+            self._estimate = np.where(blind[best] | self._undetermined, np.nan, centres[best])
+        if not plausible.any():
+            return
+        removed, levers, directions = removed[plausible], levers[plausible], directions[plausible]
+        if removed.size * fit.gain.size <= _EXACT_NUMBERS:
+            gains = fit.gain - np.einsum("ijk,ijl->ikl", directions, levers)
+            widths = (kept[plausible, None] @ np.abs(gains, out=gains))[:, 0]
+        else:
+            reach = (np.abs(directions) @ kept[plausible, :, None])[:, :, 0]
+            widths = self._widths(fit.gain[removed], levers, reach)
+        widths[blind[plausible]] = np.inf
+        self._admit(removed, centres[plausible], widths)
+
+    def _admit(self, removed: Indices, centres: Floats, widths: Floats) -> None:
+        self._plausible += len(removed)
+        self._times_removed += np.bincount(removed.ravel(), minlength=len(self._values))
+        lowers, uppers = centres - widths, centres + widths
+        lowest, highest = lowers.argmin(axis=0), uppers.argmax(axis=0)
+        states = np.arange(len(lowest))
+        ends = lowers[lowest, states], uppers[highest, states], lowers.max(0), uppers.min(0)
+        self._intervals.append(_Intervals(*ends, removed[lowest], removed[highest]))
+
+    def _hull(self) -> tuple[Floats, Floats]:
+        lowers, uppers, inner_lowers, inner_uppers = np.array(
+            [intervals[:4] for intervals in self._intervals]
+        ).transpose(1, 0, 2)
+        lower, upper = lowers.min(axis=0), uppers.max(axis=0)
+        vague = self._undetermined | (np.maximum(-lower, upper) >= UNBOUNDED)
+        disputed = ~vague & (inner_lowers.max(axis=0) > inner_uppers.min(axis=0))
+        for state in np.flatnonzero(disputed).tolist():
+            low = self._intervals[lowers[:, state].argmin()].lowest[state]
+            high = self._intervals[uppers[:, state].argmax()].highest[state]
+            vague[state] = self._blind(np.union1d(low, high))[state]
+        lower[vague] = upper[vague] = np.nan
+        return lower, upper
+
+    def _blind(self, removed: Indices) -> Mask:
+        """Where the rows that two rival removals both keep say nothing, liars own one end."""
+        blind: Mask = self._removals.shape.downdate(removed[None]).blind[0]
+        return blind
