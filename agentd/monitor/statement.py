@@ -4,12 +4,15 @@ Whatever is kept has a known type and a bounded size, names only what the monito
 names, and holds no control character. Fields that a later version may add are left out.
 """
 
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgpack
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from agentd import limits
+from agentd.arrays import Floats
 from agentd.errors import printable
 from agentd.estimators.contract import Status
 from agentd.network import Network
@@ -67,6 +70,11 @@ class Statement(_Strict):
     decision: str | None = None
     daemon: Process = Process()
 
+    @cached_property
+    def numbers(self) -> Floats:
+        """(3, states): the estimate, the lower ends and the upper ends, with NaN for null."""
+        return np.array([[*of.values()] for of in (self.estimate, self.lower, self.upper)], float)
+
     def record(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True)
 
@@ -96,7 +104,7 @@ def read_statement(network: Network, frame: Frame) -> Statement:
 def _consistent(network: Network, said: Statement) -> bool:
     """Whether the bounds are intervals, and the status claims no more than the report holds."""
     for lower, upper in zip(said.lower.values(), said.upper.values(), strict=True):
-        if lower is not upper if lower is None or upper is None else lower > upper:
+        if (lower is None) != (upper is None) or (lower or 0) > (upper or 0):
             return False
     if isinstance(network.model, HypothesisModel):
         if said.status != "ok":

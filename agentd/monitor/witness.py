@@ -1,6 +1,7 @@
 """What a monitor has seen for itself: each agent's newest authentic report. No I/O."""
 
 import math
+import statistics
 from collections import Counter
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from agentd.monitor.statement import Statement, read_statement
 from agentd.network import Network
 from agentd.network.keys import DerivedKeys, EnrolledKeys
 from agentd.topics import Kind, Route, Topics
-from agentd.wire import Dropped, Wire
+from agentd.wire import Dropped, Wire, decode
 
 
 @dataclass(slots=True)
@@ -18,6 +19,7 @@ class Sighting:
 
     statement: Statement | None = None
     came: float = -math.inf
+    since: float = -math.inf  # when its present run of reports began
     refusal: str = ""  # why the last frame under its name was dropped
     refused: float = -math.inf
     offset_s: float = 0.0  # the stamp of its last untimely report, less the monitor's time
@@ -31,9 +33,13 @@ class Witness:
         self.network, self.testbed = network, testbed
         self.topics = Topics(network, testbed=testbed)
         self.interval_s = math.ceil(0.999 / network.period_s) * network.period_s  # between reports
-        self.lifetime_s = self.interval_s + network.max_age_s
+        self.lifetime_s = self.interval_s + network.max_age_s  # of a report
+        self.patience_s = 2 * self.interval_s + 1  # by when every live agent has reported
+        self.listening_since = math.inf  # without a break, to some broker
         self.sightings = [Sighting() for _ in network.members]
         self.dropped: Counter[str] = Counter()
+        self.twins: set[int] = set()  # online in the testbed if this is real, and the reverse
+        self._twin_topics = Topics(network, testbed=not testbed)
         self._wire = Wire(network, DerivedKeys(network) if testbed else EnrolledKeys(network))
         self._gates = [
             Gate(self._wire, Route(Kind.REPORT, agent), copies=copies)
@@ -41,17 +47,47 @@ class Witness:
         ]
 
     def subscriptions(self) -> list[str]:
-        return [self.topics.every(kind) for kind in (Kind.REPORT, Kind.PRESENCE)]
+        own = [self.topics.every(kind) for kind in (Kind.REPORT, Kind.PRESENCE)]
+        return [*own, self._twin_topics.every(Kind.PRESENCE)]
+
+    def keyless(self, agent: int) -> bool:
+        return not self.testbed and self.network.members[agent].key is None
+
+    def recent(self, moment: float, now: float) -> bool:
+        return abs(now - moment) <= self.lifetime_s  # on either side, as the clock may be set back
+
+    def current(self, now: float) -> dict[int, Statement]:
+        """The reports that count, by agent."""
+        return {
+            agent: sighting.statement
+            for agent, sighting in enumerate(self.sightings)
+            if sighting.statement and self.recent(sighting.came, now)
+        }
+
+    def own_clock_offset_s(self, now: float) -> float | None:
+        """How far this machine's clock is ahead, if most agents disagree with it."""
+        offsets_s = [s.offset_s for s in self.sightings if self.recent(s.untimely, now)]
+        if len(offsets_s) > self.network.faults and len(offsets_s) > len(self.current(now)):
+            return -statistics.median(offsets_s)
+        return None
+
+    def note(self, agent: int, statement: Statement, now: float) -> None:
+        """Take a report that is known to be the agent's, and current."""
+        sighting = self.sightings[agent]
+        if not self.recent(sighting.came, now):
+            sighting.since = now
+        sighting.statement, sighting.came, sighting.offline = statement, now, False
+        sighting.untimely = -math.inf
 
     def receive(self, topic: str, data: bytes, now: float) -> Statement | None:
         """Take whatever bytes came. Gives the report in them, if it is authentic and current."""
         route = self.topics.route(topic)
         try:
             if route is None:
-                raise Dropped("sender")
-            if route.kind == Kind.REPORT:
+                self._take_stray(topic, data)
+            elif route.kind == Kind.REPORT:
                 return self._take_report(route.sender, data, now)
-            if route.kind == Kind.PRESENCE and data:  # no data clears a retained message
+            elif route.kind == Kind.PRESENCE and data:  # no data clears a retained message
                 self._take_presence(route.sender, data)
         except Dropped as dropped:
             self.dropped[dropped.args[0]] += 1
@@ -67,7 +103,7 @@ class Witness:
         if abs(frame.stamp - now) > self.network.max_age_s:  # a wrong clock, or a replay
             sighting.offset_s, sighting.untimely = frame.stamp - now, now
             raise Dropped("stale")
-        sighting.statement, sighting.came = read_statement(self.network, frame), now
+        self.note(agent, read_statement(self.network, frame), now)
         return sighting.statement
 
     def _take_presence(self, agent: int, data: bytes) -> None:
@@ -75,3 +111,11 @@ class Witness:
         frame = self._wire.read(data, Kind.PRESENCE, agent)
         self._wire.verify(frame, agent)
         self.sightings[agent].offline = frame.payload == b"offline"
+
+    def _take_stray(self, topic: str, data: bytes) -> None:
+        if topic.startswith(self.topics.every(Kind.REPORT)[:-1]):
+            raise Dropped("sender")
+        if twin := self._twin_topics.route(topic):  # unverified, and only ever a hint
+            self.twins.discard(twin.sender)
+            if data and decode(data).payload == b"online":
+                self.twins.add(twin.sender)
