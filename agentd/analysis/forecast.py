@@ -47,6 +47,7 @@ def _lag(plan: GradientPlan) -> int:
     return max(sum(1 for _ in graph.percolate(sources, needed)) for sources in distinct) - 1
 
 
+@np.errstate(over="ignore", invalid="ignore")  # absurd rows give an infinite width
 def _source_widths(plan: GradientPlan, samples: Floats) -> Floats:
     """(states, samples): the half-width of the worst source that a vote may have to rely on."""
     network = plan.network

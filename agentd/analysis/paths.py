@@ -5,8 +5,9 @@ exact search with a budget takes the rest. Matrices here are (listeners, origins
 """
 
 from collections.abc import Iterator
-from functools import reduce
-from operator import or_
+from functools import partial, reduce
+from itertools import pairwise
+from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from agentd.network.graph import Graph
 
 SEARCH_STEPS = 500_000  # agents visited by the exact search, before it gives up
 _COUNTED_HOPS = 8  # each is a dense matrix product
+_DENSE = 0.1  # the share of pairs linked at which counting is the quicker proof
 _SHUFFLES = 3
+_SHUFFLED_FAULTS = 16  # past this, random teams are slow and seldom prove more
 
 
 class Gap(NamedTuple):
@@ -31,62 +34,66 @@ class Gap(NamedTuple):
 def find_gap(graph: Graph, faults: int, hops: int) -> Gap | None:
     if is_complete(graph):
         return None
-    search = _Search(graph, faults, hops)
-    direct = np.eye(len(graph), dtype=bool)
-    for row, heard in zip(direct, graph.hears, strict=True):
-        row[heard] = True
+    bits = BitGraph(graph)
+    search = _Search(bits, faults, hops)
     if gap := search.starved():
         return gap
-    doubtful = ~direct
-    for proved in _proofs(graph, direct, faults, hops):
+    doubtful = np.ones((len(graph), len(graph)), bool)
+    for proved in _proofs(bits, faults, hops):
         doubtful &= ~proved
         if not doubtful.any():
             return None
         listener = int(doubtful.sum(axis=1).argmax())  # a real gap spares the other proofs
         origins = np.flatnonzero(doubtful[listener])
-        if (
-            gap := search.gap(int(origins[len(origins) // 2]), listener)
-        ) and gap.removed is not None:
+        gap = search.gap(int(origins[len(origins) // 2]), listener)
+        if gap and gap.removed is not None:
             return gap
     gaps = (search.gap(int(origin), int(listener)) for listener, origin in np.argwhere(doubtful))
     return next(filter(None, gaps), None)
 
 
-def _proofs(graph: Graph, direct: Mask, faults: int, hops: int) -> Iterator[Mask]:
-    order = np.arange(len(graph))
-    yield _by_teams(graph, order % (faults + 1), faults, hops)
-    yield _by_counting(direct, faults, min(hops, _COUNTED_HOPS))
-    for seed in range(_SHUFFLES):
-        teams = np.random.default_rng(seed).permutation(order) % (faults + 1)
-        yield _by_teams(graph, teams, faults, hops)
+def _proofs(graph: BitGraph, faults: int, hops: int) -> Iterator[Mask]:
+    """The pairs that each proves. Teams cost time per link, and counting per pair of agents."""
+    direct = _matrix(graph.hears) | np.eye(graph.size, dtype=bool)
+    teams = np.arange(graph.size) % (faults + 1)
+    by_teams = partial(_by_teams, graph, direct, faults, hops)
+    first = [partial(by_teams, teams), partial(_by_counting, direct, faults, hops)]
+    for proof in reversed(first) if direct.mean() > _DENSE else first:
+        yield proof()
+    for seed in range(_SHUFFLES if faults < _SHUFFLED_FAULTS else 0):
+        yield by_teams(np.random.default_rng(seed).permutation(teams))
 
 
-def _by_teams(graph: Graph, teams: Indices, faults: int, hops: int) -> Mask:
+def _matrix(rows: list[int]) -> Mask:
+    return np.array([to_mask(row, len(rows)) for row in rows])
+
+
+def _by_teams(graph: BitGraph, direct: Mask, faults: int, hops: int, teams: Indices) -> Mask:
     """Of f+1 teams one loses nobody, so a pair is safe if each team alone can relay for it."""
-    size = len(graph)
-    direct = BitGraph(graph).hears
-    proved = [(1 << size) - 1] * size
+    proved = [graph.everyone if hops > 1 else 0] * graph.size
     for team in range(faults + 1):
-        on_team = teams == team
-        relays = [heard[on_team[heard]].tolist() for heard in graph.hears]
-        mates, known = np.flatnonzero(on_team).tolist(), direct.copy()
+        mates = np.flatnonzero(teams == team)
+        listeners, heard = direct[:, mates].nonzero()
+        ends, speakers = np.bincount(listeners, minlength=graph.size).cumsum(), heard.tolist()
+        relays = [speakers[start:end] for start, end in pairwise([0, *ends.tolist()])]
+        among = [relays[mate] for mate in mates]
+        known = [graph.hears[mate] for mate in mates]  # the origins that reach each, so far
         for _ in range(hops - 2):
-            grown = {i: reduce(or_, map(known.__getitem__, relays[i]), known[i]) for i in mates}
-            if all(known[mate] == origins for mate, origins in grown.items()):
+            if (grown := _passed_on(known, among)) == known:
                 break
-            for mate, origins in grown.items():
-                known[mate] = origins
-        for agent, heard in enumerate(relays):
-            proved[agent] &= reduce(or_, map(known.__getitem__, heard), 0) if hops > 1 else 0
-        if not any(proved):
-            break
-    return np.array([to_mask(origins, size) for origins in proved])
+            known = grown
+        proved = list(map(and_, proved, _passed_on(known, relays)))
+    return direct | _matrix(proved)
+
+
+def _passed_on(known: list[int], relays: list[list[int]]) -> list[int]:
+    return [reduce(or_, map(known.__getitem__, heard), 0) for heard in relays]
 
 
 def _by_counting(direct: Mask, faults: int, hops: int) -> Mask:
     """Whoever hears f+1 agents that are sure of a message gets it one hop later."""
     hears, sure = direct.astype(np.float32), direct
-    for _ in range(hops - 1):
+    for _ in range(min(hops, _COUNTED_HOPS) - 1):
         grown = sure | (hears @ sure.astype(np.float32) > faults)
         if grown.all() or (grown == sure).all():
             return grown
@@ -97,8 +104,8 @@ def _by_counting(direct: Mask, faults: int, hops: int) -> Mask:
 class _Search:
     """Whoever parts a pair must remove an agent of its shortest path, so try each in turn."""
 
-    def __init__(self, graph: Graph, faults: int, hops: int) -> None:
-        self._graph, self._faults, self._hops = BitGraph(graph), faults, hops
+    def __init__(self, graph: BitGraph, faults: int, hops: int) -> None:
+        self._graph, self._faults, self._hops = graph, faults, hops
         self._steps = SEARCH_STEPS
 
     def starved(self) -> Gap | None:

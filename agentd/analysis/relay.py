@@ -89,10 +89,10 @@ def refuse_oversized_bundles(network: Network) -> None:
     Host(make_plan(network), DerivedKeys(network), {})
 
 
-def relaying(network: Network) -> str | None:
-    """How to turn `relay` on so that everyone hears everyone, if that can be done."""
+def relaying(network: Network, mends: rewiring.Mends) -> str | None:
+    """How to turn `relay` on, if that can be done and `mends` the network."""
     size, changed = len(network.members), replace(network, relay=True)
-    if network.relay or size * (size - 1) > limits.LINKS:
+    if network.relay or size * (size - 1) > limits.LINKS or not mends(changed):
         return None
     try:
         refuse_oversized_bundles(changed)

@@ -27,7 +27,7 @@ def for_sensors(
         return None
     if not condition.holds(Graph.complete(grown), [own | added for own in sources]):
         return None
-    links = "" if complete else ", and let all agents hear each other"
+    links = " linked to all others" if complete else ", and let all agents hear each other"
     return f"add {counted(lacking, 'sensor')} of {subject}, on new agents{links}"
 
 
@@ -45,7 +45,7 @@ def for_links(
             rewiring.wider_ring(network, mends)
             or rewiring.more_links(network, _missing_links(network, condition, sources), mends),
             _equipped(network, condition, sources, subject),
-            relaying(network),
+            relaying(network, mends),
         ]
     ) or rewiring.all_links(network, mends)
 
