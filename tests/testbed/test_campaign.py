@@ -1,0 +1,77 @@
+"""A short campaign, and proof that it catches the bugs that matter most."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from agentd.estimators import gradient, intervals, trimming
+from agentd.mailbox import Mailbox
+from agentd.wire import Wire
+from benchmarks.campaign import passes, trial
+from benchmarks.scenarios import Scenario
+
+
+def seeds(algorithm, below):
+    return [seed for seed in range(below) if Scenario.algorithm_of(seed) == algorithm]
+
+
+@pytest.mark.parametrize("algorithm", ["gradient", "observer", "hypothesis", "regression"])
+def test_a_short_campaign_passes(algorithm):
+    total = sum((trial(seed)[0] for seed in seeds(algorithm, 150)), Counter())
+    assert passes(total), total
+    assert total["safe"] >= 5 and total["ok"] > total["agent-rounds"] / 3
+
+
+def test_a_scenario_replays_from_its_seed():
+    assert trial(4) == trial(4) != trial(6)
+
+
+def trim_one_too_few(patch):
+    def trimmed_mean(values, faults, own):
+        return trimming.trimmed_mean(values, max(faults - 1, 0), own)
+
+    patch.setattr(gradient, "trimmed_mean", trimmed_mean)
+
+
+def vote_with_one_too_few(patch):
+    vote = intervals.vote
+    patch.setattr(intervals, "vote", lambda low, high, faults: vote(low, high, max(faults - 1, 0)))
+
+
+def skip_the_signature(patch):
+    patch.setattr(Wire, "verify", lambda self, frame, sender: None)
+
+
+def accept_stale_frames(patch):
+    patch.setattr(Mailbox, "window", lambda self, now: (-1e18, math.inf))
+
+
+def feed_reported_bounds_back(patch):
+    fuse = gradient.Bounded.fuse
+
+    def feeding_back(self, messages, now):
+        belief = fuse(self, messages, now)
+        reported = np.array([belief.estimate, belief.lower, belief.upper])
+        self._inherited = np.where(np.isnan(reported), self._inherited, reported)
+        return belief
+
+    patch.setattr(gradient.Bounded, "fuse", feeding_back)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        trim_one_too_few,
+        vote_with_one_too_few,
+        skip_the_signature,
+        accept_stale_frames,
+        feed_reported_bounds_back,
+    ],
+)
+def test_the_campaign_catches_a_planted_bug(plant):
+    with pytest.MonkeyPatch.context() as patch:
+        plant(patch)
+        caught = next(seed for seed in seeds("gradient", 600) if not passes(trial(seed)[0]))
+    assert passes(trial(caught)[0])
