@@ -36,9 +36,9 @@ def is_safe(variant: Network) -> bool:
 
 def check(network: Network) -> Verdict:
     """Whether the network withstands `faults` liars wherever they sit."""
-    if network.relay:
-        refuse_oversized_bundles(network)
     problems = find_problems(network, remedies=True)
+    if network.relay and not problems:  # an unsafe network may have no plan to size its frames by
+        refuse_oversized_bundles(network)
     size = len(network.members)
     known, most = (-1, min(network.faults - 1, size)) if problems else (network.faults, size)
     faults = last_true(lambda trial: is_safe(replace(network, faults=trial)), known, most)
