@@ -88,10 +88,13 @@ class Connection:
         self.up = asyncio.Event()
         self.problem: str | None = None  # why it is down, or of no use
         self.reconnects = -1
+        self.received = 0
+        self.idle = False  # up, with nothing left to write
         self._access, self._client_id = access, client_id
         self._tls = access.tls() if broker.tls else None
         self._subscriptions, self._receiver, self._presence = subscriptions, receiver, presence
-        self._echo_topic, self._unechoed_since = echo_topic, math.inf
+        self._echo_topic = self._awaited_echo = echo_topic
+        self._unechoed_since = math.inf
         self._outbox: deque[tuple[str, bytes, bool]] = deque(maxlen=_OUTBOX)
         self._work = asyncio.Event()
         self._resubscribe = False
@@ -101,8 +104,8 @@ class Connection:
         if not self.up.is_set():
             return
         self._outbox.append((topic, data, retain))
-        self._work.set()
-        if topic == self._echo_topic:
+        self._wake()
+        if topic == self._awaited_echo:
             self._unechoed_since = min(self._unechoed_since, now := time.monotonic())
             if now - self._unechoed_since > _ECHO_S:
                 self._complain(
@@ -113,12 +116,18 @@ class Connection:
     def resubscribe(self) -> None:
         """Bring the subscriptions up to date with what `subscriptions` now returns."""
         self._resubscribe = True
+        self._wake()
+
+    def _wake(self) -> None:
+        self.idle = False
         self._work.set()
 
     def _deliver(self, message: aiomqtt.Message) -> None:
         topic = message.topic.value
-        if topic == self._echo_topic:
-            self._unechoed_since = math.inf
+        self.received += 1
+        if topic == self._awaited_echo:
+            self._awaited_echo = None  # one is proof enough, and every message costs
+            self.resubscribe()
             if self.problem and self.up.is_set():
                 self.problem = None
                 log.info("%s: messages come back again", self.broker)
@@ -139,6 +148,7 @@ class Connection:
                 failure = errors.exceptions[0]
             was_up = self.up.is_set()
             self.up.clear()
+            self.idle = False
             if self._closing:
                 return
             brief = brief + 1 if was_up and time.monotonic() - began < _BRIEF_S else 0
@@ -178,10 +188,10 @@ class Connection:
         )
         async with client:
             try:
+                self._awaited_echo, self._unechoed_since = self._echo_topic, math.inf
                 subscribed = await self._subscribe(client, set())
                 self._outbox.clear()
                 self._outbox.extend((*publication, True) for publication in online)
-                self._unechoed_since = math.inf
                 self.reconnects += 1
                 if not quietly:
                     self.problem = None
@@ -199,7 +209,7 @@ class Connection:
                         await asyncio.wait_for(self._flush(client), 1.0)
 
     async def _subscribe(self, client: aiomqtt.Client, before: set[str]) -> set[str]:
-        wanted = set(self._subscriptions()) | ({self._echo_topic} if self._echo_topic else set())
+        wanted = set(self._subscriptions()) | set(filter(None, [self._awaited_echo]))
         # Brokers may deliver once for each filter that matches.
         wanted = {f for f in wanted if f[-1] == "+" or f"{f.rpartition('/')[0]}/+" not in wanted}
         if gone := sorted(before - wanted):
@@ -219,6 +229,7 @@ class Connection:
                 self._resubscribe = False
                 subscribed = await self._subscribe(client, subscribed)
             await self._flush(client)
+            self.idle = not self._resubscribe
             await self._work.wait()
 
     async def _flush(self, client: aiomqtt.Client) -> None:

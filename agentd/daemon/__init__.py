@@ -12,6 +12,7 @@ from itertools import count, islice
 import msgpack
 
 from agentd import mqtt
+from agentd.daemon.listening import Listener
 from agentd.daemon.schedule import wait_for_next
 from agentd.host import Host
 from agentd.network.brokers import Broker
@@ -48,6 +49,7 @@ class Daemon:
         made = {broker: self._connect(broker, access, agents) for broker, agents in users.items()}
         self.connections = list(made.values())
         self._outlets = {agent: [made[b] for b in brokers] for agent, brokers in lists.items()}
+        self._listener = Listener(self.connections)
         self.adopt(host)
 
     def _connect(self, broker: Broker, access: mqtt.Access, agents: list[int]) -> mqtt.Connection:
@@ -109,7 +111,7 @@ class Daemon:
             for connection in self._outlets.get(post.route.sender, self.connections):
                 connection.publish(topic, data)
         busy_s, deadline_s = time.monotonic() - began, host.network.deadline_s
-        await asyncio.sleep(max(deadline_s - busy_s, deadline_s / 2))
+        await self._listener.listen(max(deadline_s - busy_s, deadline_s / 2))
         resumed = time.monotonic()
         reports = host.conclude(time.time())
         self.health.round_s = busy_s + time.monotonic() - resumed
