@@ -11,7 +11,7 @@ import argparse
 import math
 import sys
 from collections import Counter
-from itertools import count
+from itertools import count, islice
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -88,16 +88,15 @@ def _named_trial(seed):
 
 
 def campaign(agent_rounds, first_seed):
-    by_algorithm = {}
+    by_algorithm, total, seeds = {}, Counter(), count(first_seed)
     with Pool() as pool:
-        for start in count(first_seed, 48):
-            for seed, tally in pool.imap(_named_trial, range(start, start + 48)):
+        while total["agent-rounds"] < agent_rounds:
+            for seed, tally in pool.imap(_named_trial, list(islice(seeds, 96))):
+                total.update(tally)
                 by_algorithm.setdefault(Scenario.algorithm_of(seed), Counter()).update(tally)
                 if faults := {kind: tally[kind] for kind in FAILURES if tally[kind]}:
                     print(f"seed {seed}: {faults}", file=sys.stderr)
-            total = sum(by_algorithm.values(), Counter())
-            if total["agent-rounds"] >= agent_rounds:
-                return by_algorithm | {"all": total}
+    return by_algorithm | {"all": total}
 
 
 def main():

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support import (  # noqa: E402
+from support import (
     AGENTD,
     Mosquitto,
     Processes,
