@@ -4,6 +4,7 @@ import math
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,6 +35,11 @@ class Fault(Exception):
 Reading = float | Fault | None  # of one row; None is nothing new
 
 
+@lru_cache(256)  # joining paths costs more than reading a sysfs file
+def _beside(file: Path, written: str) -> Path:
+    return file.parent / written
+
+
 @dataclass(frozen=True)
 class Site:
     """Where a sensor's table stands in the network file, and how many rows it serves."""
@@ -44,7 +50,7 @@ class Site:
     width: int
 
     def path(self, written: str) -> Path:
-        return self.network.path.parent / written
+        return _beside(self.network.path, written)
 
     def error(self, key: str, problem: str) -> FileError:
         return self.network.error(f"{self.key}.{key}", problem)

@@ -1,6 +1,7 @@
 """Any file that holds one number, such as hwmon's and the thermal zones'."""
 
 from glob import glob
+from io import FileIO
 from pathlib import Path
 
 from pydantic import Field
@@ -14,7 +15,7 @@ _CACHED_S = {"rpi_volt": 2.0, "dht11": 2.0}  # drivers that do not say so in a f
 
 def read_file(path: Path) -> str:
     try:
-        with path.open("rb", buffering=0) as file:
+        with FileIO(path) as file:
             return file.read(SENSOR_BYTES).decode(errors="replace").strip()
     except OSError as error:  # one from a driver names no file
         raise Fault(f"{path}: {error.strerror}") from None

@@ -122,11 +122,11 @@ async def test_a_clipped_converter_is_a_fault(bench, counts):
 
 @pytest.mark.parametrize("code", ["ETIMEDOUT", "EIO", "EAGAIN", "EBUSY", "ENODATA"])
 async def test_a_drivers_error_is_a_fault(bench, monkeypatch, code):
-    def refuse(path, *arguments, **options):
+    def refuse(path):
         raise OSError(getattr(errno, code), os.strerror(getattr(errno, code)))
 
     bench.write({"device/in_temp_input": "1\n"})
-    monkeypatch.setattr(type(bench.folder), "open", refuse)
+    monkeypatch.setattr("agentd.sensors.sysfs.FileIO", refuse)
     sample = await bench.first({"kind": "iio", "path": "device", "channel": "temp"})
     assert sample.error.endswith(f"in_temp_input: {os.strerror(getattr(errno, code))}")
 
