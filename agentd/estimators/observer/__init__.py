@@ -55,12 +55,13 @@ class ObserverPlan(Plan):
     def widest(self, estimate: Floats) -> Floats:
         """The half-width beyond which a vote cannot be all honest, whatever the clocks say."""
         honest = self._widest + np.abs(estimate) @ self._travel + 1e3 * self.slack(estimate)
-        return np.fmin(2 * honest, self.any_width)
+        widest: Floats = np.fmin(2 * honest, self.any_width)
+        return widest
 
     def slack(self, estimate: Floats) -> Floats:
         """Per coordinate, what rounding may have cost. It grows with all of the cluster."""
         clusters = self.layout.clusters
-        return self.layout.rounding * np.bincount(clusters, np.abs(estimate))[clusters]
+        return np.asarray(self.layout.rounding * np.bincount(clusters, np.abs(estimate))[clusters])
 
     def in_states(self, belief: Belief) -> Belief:
         """A belief about the coordinates, as one about the states."""
@@ -115,7 +116,7 @@ def _refusal(network: Network, flow: Flow) -> str:
     reason = (
         f"it is seen by {sources}, and cannot reach {unreached} through {needed} agents each"
         if sources
-        else "no sensor sees it well enough"
+        else "no sensor sees it, or only as faintly as rounding in `transition` would explain"
     )
     return (
         f"{flow.subject} is uncovered, and an error in it never dies away: {reason}; "

@@ -12,6 +12,8 @@ from agentd.estimators.contract import Message
 from agentd.network import Network
 
 _LEAD_ROUNDS = 64  # a lead is remembered for between one and two times as long
+_LEARNING_ROUNDS = 32  # until then, a slow link may still hide some of a sender's lead
+_MOST_HIDDEN = 16  # steps
 
 
 class Age(NamedTuple):
@@ -54,6 +56,10 @@ class Ages:
                     continue
             self._due[sender] = message
             groups.setdefault(_age(steps, lead) if steps or lead else PRESENT, []).append(message)
+        if self._rounds <= _LEARNING_ROUNDS and (lead := max(self._leads.values(), default=0)) > 0:
+            # Some clock is wrong, and it is too early to know which others are.
+            hidden = min(2 * lead + 1, _MOST_HIDDEN)
+            return {age._replace(most=age.most + hidden): own for age, own in groups.items()}
         return groups
 
 

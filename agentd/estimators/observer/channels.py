@@ -43,8 +43,8 @@ def clusters(network: Network, transition: Floats) -> Iterator[Cluster]:
     pieces = {key: _pieces(rows, labels) for key, rows in distinct.items()}
     owners: dict[int, dict[bytes, dict[int, Indices]]] = {label: {} for label in labels.tolist()}
     for agent, member in enumerate(network.members):
-        for label, rows, readings in pieces[id(member.rows)]:
-            owners[label].setdefault(rows, {})[agent] = readings
+        for label, key, readings in pieces[id(member.rows)]:
+            owners[label].setdefault(key, {})[agent] = readings
     work = 0
     for label, kinds in owners.items():
         states = np.flatnonzero(labels == label)

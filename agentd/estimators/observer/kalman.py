@@ -19,8 +19,10 @@ from agentd.arrays import Floats, Indices, Mask
 from agentd.estimators.averaging import SIGMAS
 
 _PRIOR = 1e9  # standard deviation at the start, in units of the noise
-_FORGOTTEN = 1e-12  # the share of the starting error below which it counts as rounding
+_KNOWN = 1e-7  # the share of the starting error that may remain in what is published
+_FORGOTTEN = 1e-14  # and the share that is no more than rounding
 _SETTLED = 0.8  # a spread that keeps this share of itself over a round has settled
+_WARM_UP = 10  # rounds after which one that keeps on shrinking has too
 _WINDOW = 16  # rounds within which a sensor's offset may vary freely; before, it counts as steady
 
 
@@ -54,14 +56,14 @@ def times(matrices: Floats, vectors: Floats) -> Floats:
     return product
 
 
-def _lengths(rows: Floats) -> Floats:
-    lengths: Floats = np.sqrt(np.square(rows).sum(axis=-1))
-    return lengths
+def lengths(rows: Floats) -> Floats:
+    each: Floats = np.sqrt(np.square(rows).sum(axis=-1))
+    return each
 
 
-def _triangle(factor: Floats) -> Floats:
-    """The upper triangular R for which Rᵀ R = factor factorᵀ."""
-    return np.linalg.qr(factor.swapaxes(1, 2), mode="r")
+def root(factor: Floats) -> Floats:
+    """The lower triangular L for which L Lᵀ = factor factorᵀ."""
+    return np.asarray(np.linalg.qr(factor.swapaxes(1, 2), mode="r")).swapaxes(1, 2)
 
 
 class Gains:
@@ -69,7 +71,8 @@ class Gains:
 
     `output` selects the probes of the outputs, `forecast` those of the next readings, and `motion`
     those of how far the readings move in a round. Where `known`, a probe is off by at most
-    `spread` + `sensitivity` @ (the most that each reading is offset).
+    `spread` + `sensitivity` @ (the most that each reading is offset) + `remnant` × (the largest
+    state at the start).
     """
 
     def __init__(self, parts: Part) -> None:
@@ -79,11 +82,11 @@ class Gains:
         self.output, self.forecast = slice(outputs), slice(outputs, outputs + readings)
         self.motion = slice(outputs + readings, None)
         self.probes = np.concatenate((parts.outputs, ahead, ahead - parts.rows), axis=1)
-        shaken = _lengths(parts.rows @ parts.shaping)
+        shaken = lengths(parts.rows @ parts.shaping)
         self._unforeseen = np.hstack(
             (np.zeros((count, outputs)), np.hypot(shaken, parts.noise), shaken)
         )
-        self._whole = np.eye(size)
+        self._whole, self._scales = np.eye(size), lengths(self.probes)
         self._choose_design()
         self._design = np.zeros((count, size, size))
         self._actual = np.zeros((count, size, size))
@@ -91,30 +94,33 @@ class Gains:
         self._responses = np.zeros((count, size, size + readings * (_WINDOW + 1)))
         self.fresh = np.ones(count, bool)
         self.gain = np.zeros((count, size, readings))
+        self.closed = parts.transition  # (I - K C) A
         self.spread = np.zeros(self._unforeseen.shape)
         self.sensitivity = np.zeros((*self.spread.shape, readings))
+        self.remnant = np.zeros(self.spread.shape)
         self.known = np.zeros(self.spread.shape, bool)
         self.settled = np.zeros((count, outputs), bool)
+        self.rounds_known = np.zeros(self.spread.shape, int)
         self._last = np.zeros(1)
         self.restart(self.fresh)
 
     def _choose_design(self) -> None:
         """Floors under both noises keep the gain defined, and the filter's memory finite."""
-        parts, lengths = self._parts, np.abs(self._parts.rows).max(axis=2)
-        noise = parts.noise / lengths / np.sqrt(parts.fellows)
+        parts, weights = self._parts, np.abs(self._parts.rows).max(axis=2)
+        noise = parts.noise / weights / np.sqrt(parts.fellows)
         scale = np.maximum(noise.max(axis=1), np.abs(parts.shaping).max(axis=(1, 2)))[:, None]
         exact = scale < 1e-100
         noise = np.where(exact, 1, np.maximum(noise, 1e-5 * scale))
         floor = np.where(exact, 1, 1e-6 * noise.min(axis=1, keepdims=True))
         shaping = np.concatenate((parts.shaping, floor[..., None] * self._whole), axis=2)
-        self._design_shaping = _triangle(shaping).swapaxes(1, 2)
-        self._design_noise = (noise * lengths)[..., None] * np.eye(noise.shape[1])
+        self._design_shaping = root(shaping)
+        self._design_noise = (noise * weights)[..., None] * np.eye(noise.shape[1])
         self._prior = _PRIOR * np.where(exact, 1, scale)[..., None] * self._whole
 
     def restart(self, which: Mask) -> None:
         self._design[which], self._actual[which] = self._prior[which], 0
         self._responses[which] = np.eye(*self._responses.shape[1:])
-        self.known[which] = self.settled[which] = False
+        self.known[which] = self.settled[which] = self.rounds_known[which] = False
         self.fresh = self.fresh | which
         self.steady = False
 
@@ -130,9 +136,9 @@ class Gains:
             transition, shaping = np.where(fresh, self._whole, transition), shaping * ~fresh
         self.gain = gain = self._next_gain(transition, rows) * read[:, None]
         kept = self._whole - gain @ rows
-        closed = kept @ transition
+        self.closed = closed = kept @ transition
         causes = (closed @ self._actual, kept @ shaping, gain * parts.noise[:, None])
-        self._actual = _triangle(np.concatenate(causes, axis=2)).swapaxes(1, 2)
+        self._actual = root(np.concatenate(causes, axis=2))
         size, readings = gain.shape[1:]
         past, recent = closed @ self._responses, size + readings
         past[..., recent : recent + readings] += past[..., size:recent]
@@ -145,24 +151,30 @@ class Gains:
         joint = np.zeros((count, readings + size, readings + 2 * size))
         joint[:, :readings, :readings] = self._design_noise
         joint[:, :readings, readings:], joint[:, readings:, readings:] = rows @ ahead, ahead
-        root = _triangle(joint)
-        self._design = root[:, readings:, readings:].swapaxes(1, 2)
-        gain: Floats = np.linalg.solve(root[:, :readings, :readings], root[:, :readings, readings:])
-        return gain.swapaxes(1, 2)
+        joint = root(joint)
+        self._design, top = joint[:, readings:, readings:], joint.swapaxes(1, 2)[:, :readings]
+        gain = np.linalg.solve(top[..., :readings], top[..., readings:])
+        return np.asarray(gain, float).swapaxes(1, 2)
 
     def _measure(self, complete: bool) -> None:
         size, readings = self.gain.shape[1:]
         responses = np.abs(self.probes @ self._responses)
-        spread = SIGMAS * np.hypot(_lengths(self.probes @ self._actual), self._unforeseen)
-        self.settled |= (self.known & (spread >= _SETTLED * self.spread))[:, self.output]
+        spread = SIGMAS * np.hypot(lengths(self.probes @ self._actual), self._unforeseen)
+        self.rounds_known = (self.rounds_known + 1) * self.known
+        level = (spread >= _SETTLED * self.spread) | (self.rounds_known >= _WARM_UP)
+        self.settled |= (self.known & level)[:, self.output]
         self.spread = spread
         self.sensitivity = responses[..., size:].reshape(*spread.shape, -1, readings).sum(axis=2)
-        self.known = responses[..., :size].sum(axis=2) <= _FORGOTTEN * _lengths(self.probes)
+        self.remnant = responses[..., :size].sum(axis=2)
+        self.known = self.remnant <= _KNOWN * self._scales
         self.settled &= self.known[:, self.output]
-        summary = np.hstack((spread, self.sensitivity.sum(axis=2), _lengths(self._design)))
+        summary = np.hstack((spread, self.sensitivity.sum(axis=2), lengths(self._design)))
         still = complete and bool((np.abs(summary - self._last) <= 1e-8 * summary).all())
-        self.steady, self._last = still and bool(self.known.all() and self.settled.all()), summary
+        self._last = summary
+        forgotten = (self.remnant <= _FORGOTTEN * self._scales).all()
+        self.steady = bool(still and forgotten and self.settled.all())
 
-    def half_widths(self, offsets: Floats) -> Floats:
-        """(parts, probes), where no reading is offset by more than `offsets`."""
-        return self.spread + times(self.sensitivity, offsets)
+    def half_widths(self, offsets: Floats, start: Floats | float) -> Floats:
+        """(parts, probes), given the most that each reading is offset and that any state was."""
+        half_widths = self.spread + times(self.sensitivity, offsets)
+        return half_widths if self.steady else half_widths + self.remnant * start

@@ -92,7 +92,7 @@ class Layout:
         moves = rows @ self._moves[square] @ inverse
         scale = np.abs(rows) @ np.abs(self._moves[square]) @ np.abs(inverse)
         stray = np.abs(moves) < NEGLIGIBLE * scale
-        self._tolerate(moves * stray, moves)
+        self._tolerate(moves * stray, scale)
         self.basis[square], self.inverse[square] = rows, inverse
         self.transition[square], self.clusters[states] = moves * ~stray, states[0]
         seen = np.array([channel.sights for channel in found])[homes]
@@ -109,7 +109,8 @@ class Layout:
         """Give each owner of the sight a filter for it."""
         space, square = sight.space, np.ix_(states, states)
         moved, outputs = space @ self._moves[square], self.basis[np.ix_(coordinates, states)]
-        for rows in moved, sight.rows, outputs:
+        self._tolerate(beyond(moved, space), self._moves[square])
+        for rows in sight.rows, outputs:
             self._tolerate(beyond(rows, space), rows)
         variances, axes = np.linalg.eigh(space @ self.process_noise[square] @ space.T)
         dynamics = moved @ space.T, axes * np.sqrt(variances.clip(0)), sight.rows @ space.T
@@ -138,7 +139,7 @@ class Layout:
         return half_widths
 
     def _flow(self, coordinates: Indices, half_widths: Floats) -> Flow:
-        sources = np.isfinite(half_widths).all(axis=1)
+        sources: Mask = np.isfinite(half_widths.max(axis=1))
         if sources.sum() > (spare := 2 * self.network.faults):
             usual = np.sort(half_widths[sources], axis=0)[spare]
             fine = sources & (half_widths <= COARSEST * usual + ROUNDING).all(axis=1)
@@ -171,7 +172,8 @@ def _trial(parts: Part) -> Floats:
     first = last = np.full(parts.coordinates.shape, np.inf)
     for number in range(SETTLING_ROUNDS):
         gains.advance(read)
-        last = np.where(gains.settled, gains.half_widths(parts.accuracy)[:, gains.output], np.inf)
+        half_widths = gains.half_widths(parts.accuracy, 0)[:, gains.output]
+        last = np.where(gains.settled, half_widths, np.inf)
         first = np.where(np.isfinite(first), first, last)
         if gains.steady or (number >= _TRIAL_ROUNDS and gains.settled.all()):
             break

@@ -5,9 +5,11 @@ import numpy as np
 from agentd.arrays import Floats, Mask
 from agentd.estimators.averaging import WILD_RUN
 from agentd.estimators.contract import UNBOUNDED
+from agentd.estimators.observer.blur import Blur
 from agentd.estimators.observer.kalman import Gains, Part, times
 
 LONGEST_GAP = 64  # skipped rounds that a filter bridges; after more, it starts again
+_START_RATIO = 1e3  # no state began at more than this times all that a filter has since seen
 _RATES = np.array([1 / 8, 1 / 64, 1 / 512])[:, None, None]  # of the means that show a small jump
 _SHRINKAGE = np.sqrt(_RATES / (2 - _RATES))  # of white noise, in those means
 
@@ -28,7 +30,8 @@ class Filters:
         self._lengths = np.abs(parts.rows).sum(axis=2)
         self._state = np.zeros(parts.transition.shape[:2])
         self._slack = np.zeros((len(self._state), 1))  # for rounding
-        self._blur = np.zeros(parts.noise.shape)  # for readings that were not taken on the step
+        self._start = np.zeros((len(self._state), 1))
+        self._blur = Blur(parts, self._gains)
         self._offsets = parts.accuracy
         self._wild = np.zeros(parts.noise.shape, int)
         self._unread = np.zeros(parts.noise.shape, int)
@@ -37,8 +40,10 @@ class Filters:
 
     def _restart(self, which: Mask) -> None:
         self._gains.restart(which)
-        for memory in self._state, self._slack, self._blur, self._wild, self._leans.swapaxes(0, 1):
+        self._blur.restart(which)
+        for memory in self._state, self._slack, self._start, self._wild:
             memory[which] = 0
+        self._leans[:, which] = 0
 
     def skip(self, rounds: int) -> None:
         """Pass rounds that did not take place. Fewer than 0 means that the clock was set back."""
@@ -48,6 +53,8 @@ class Filters:
         for _ in range(rounds):
             self._gains.advance(np.zeros(self._wild.shape, bool))
             self._state = times(self._parts.transition, self._state)
+            if self._blur.present:
+                self._blur.advance(0)
 
     def update(self, values: Floats, failed: bool, lag: float, slack: Floats) -> None:
         """Take one round's readings, which are of a time up to `lag` rounds from its step.
@@ -57,37 +64,50 @@ class Filters:
         parts, gains = self._parts, self._gains
         readings = values[parts.readings]
         read = np.abs(readings) <= UNBOUNDED
-        probed = times(gains.probes, self._state)
         own = self._rounding * np.abs(self._state).sum(axis=1, keepdims=True)
         self._slack = np.maximum(np.maximum(own, slack[parts.coordinates[:, :1]]), self._slack / 2)
-        self._allow(probed, lag)
-        surprises = np.where(read, readings - probed[:, gains.forecast], 0)
-        restarts, wild = self._screen(surprises, read)
+        self._offsets = parts.accuracy + self._slack * self._lengths
+        if lag and not self._blur.present:
+            self._blur.watch(self._state, lag)
+        surprises = np.where(
+            read, readings - times(gains.probes[:, gains.forecast], self._state), 0
+        )
+        restarts, wild = self._screen(surprises, read, lag)
         if self._troubled or not read.all():
-            self._unread = np.where(read, 0, self._unread + (failed or self._unread > 0))
-            restarts |= (self._unread == self._patience).any(axis=1)
-            restarts |= ~(np.abs(self._state) + self._slack < UNBOUNDED).all(axis=1)
-            self._troubled = bool(self._unread.any() or self._wild.any())
+            restarts |= self._interrupted(read, failed)
         if restarts.any():
             self._restart(restarts)
             wild[restarts] = False
             surprises[restarts] = np.where(read, readings, 0)[restarts]
         gains.advance(read & ~wild)
         self._state = times(parts.transition, self._state) + times(gains.gain, surprises)
+        if not gains.steady:
+            seen = np.abs(times(parts.outputs, self._state)) * gains.known[:, gains.output]
+            np.maximum(self._start, _START_RATIO * seen.sum(axis=1, keepdims=True), out=self._start)
+        if lag or self._blur.present:
+            self._blur.watch(self._state, lag)
+            self._blur.advance(lag)
 
-    def _allow(self, probed: Floats, lag: float) -> None:
-        gains = self._gains
-        self._blur *= 0.9  # slowly, since the filter remembers earlier readings
-        if lag:
-            motion = (np.abs(probed) + gains.spread)[:, gains.motion]
-            np.maximum(self._blur, lag * motion * gains.known[:, gains.motion], out=self._blur)
-        self._offsets = self._parts.accuracy + self._blur + self._slack * self._lengths
+    def _interrupted(self, read: Mask, failed: bool) -> Mask:
+        """The parts whose sensor has failed, come back or never begun, or that have overflowed."""
+        back = read & (self._unread >= self._patience)
+        self._unread = np.where(read, 0, self._unread + (failed or self._unread > 0))
+        self._troubled = bool(self._unread.any() or self._wild.any())
+        turned = (back | (self._unread == self._patience)).any(axis=1)
+        idle = ~self._gains.sensitivity.any(axis=(1, 2))
+        return np.asarray(turned | idle | ~(np.abs(self._state) < UNBOUNDED).all(axis=1))
 
-    def _screen(self, surprises: Floats, read: Mask) -> tuple[Mask, Mask]:
+    def _half_widths(self, lag: float = 0.0) -> Floats:
+        half_widths = self._gains.half_widths(self._offsets, self._start)
+        return (
+            half_widths + self._blur.half_widths(lag) if lag or self._blur.present else half_widths
+        )
+
+    def _screen(self, surprises: Floats, read: Mask, lag: float) -> tuple[Mask, Mask]:
         """The parts that have lost the state, and the readings to hold back."""
         gains = self._gains
         spread = gains.spread[:, gains.forecast]
-        most = gains.half_widths(self._offsets)[:, gains.forecast] + self._offsets + 1e-300
+        most = self._half_widths(lag)[:, gains.forecast] + self._offsets + 1e-300
         shares = np.where(gains.known[:, gains.forecast], surprises / most, 0)
         wild = np.abs(shares) > 1
         if self._troubled or wild.any():
@@ -101,7 +121,7 @@ class Filters:
         """Write the agent's own coordinates into a payload."""
         gains, coordinates = self._gains, self._parts.coordinates
         values = times(self._parts.outputs, self._state)
-        half_widths = gains.half_widths(self._offsets)[:, gains.output]
+        half_widths = self._half_widths()[:, gains.output]
         known = self._wanted & gains.known[:, gains.output]
         sure = known & gains.settled
         if self._troubled:

@@ -13,6 +13,7 @@ from agentd.arrays import Floats
 NEGLIGIBLE = 1e-9  # a direction this much weaker than its neighbours is rounding
 _APART = 1e-7  # the least angle between directions that differ
 _PIVOT_SHARE = 0.3183  # no ratio of round numbers, so that a tie is out of the question
+_LEAST_GAP = 3e-4  # between blocks, as a share of A
 _WORST_PROJECTOR = 100.0
 
 
@@ -33,7 +34,7 @@ def spectral_blocks(transition: Floats) -> list[Block]:
     blocks, pending = [], [Block(whole, whole)]
     while pending:
         space, share = block = pending.pop()
-        projector = _split(space @ transition @ space.T, 1e-4 * np.abs(transition).max())
+        projector = _split(space @ transition @ space.T, _LEAST_GAP * np.abs(transition).max())
         if projector is None:
             blocks.append(block)
             continue
@@ -50,16 +51,19 @@ def _split(matrix: Floats, least_gap: float) -> Floats | None:
     parts, whole = np.sort(np.linalg.eigvals(matrix).real), np.eye(size)
     gaps, below = np.diff(parts), np.arange(1, size)
     for at in np.argsort(-gaps * np.minimum(below, size - below))[:3]:
-        if gaps[at] <= least_gap:
+        shifted = matrix - (parts[at] + gaps[at] / 2) * whole
+        # Beside a Jordan block the eigenvalues overstate the gap; the singular values do not.
+        if gaps[at] <= least_gap or np.linalg.norm(shifted, -2) <= least_gap:
             continue
-        sign = (matrix - (parts[at] + gaps[at] / 2) * whole) / gaps[at]
+        sign = shifted / gaps[at]
         for _ in range(60):
             if not np.linalg.slogdet(sign)[0]:
                 break
             earlier, sign = sign, (sign + np.linalg.inv(sign)) / 2
             if np.abs(sign - earlier).max() < 1e-10:
                 if np.abs(sign).max() < _WORST_PROJECTOR and abs(sign.trace()) < size - 1:
-                    return (sign + whole) / 2
+                    projector: Floats = (sign + whole) / 2
+                    return projector
                 break
     return None
 
@@ -116,5 +120,5 @@ def independent(rows: Floats) -> list[int]:
 
 def echelon(space: Floats) -> Floats:
     """The basis in which each row has a 1 for a state of its own, and the others have 0 there."""
-    rows: Floats = np.linalg.solve(space[:, independent(space.T)], space)
+    rows = np.linalg.solve(space[:, independent(space.T)], space)
     return np.where(np.abs(rows - rows.round()) < NEGLIGIBLE / 100, rows.round(), rows)

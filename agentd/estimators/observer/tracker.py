@@ -62,7 +62,7 @@ class Tracker:
             filters.publish(payload)
         if not np.abs(payload).max() <= UNBOUNDED:
             lost = ~(np.abs(payload[:2]).max(axis=0) < UNBOUNDED)
-            payload[:, lost] = [[0], [0], [UNBOUNDED]]
+            payload[:, lost] = [[0.0], [0.0], [UNBOUNDED]]
             np.fmin(payload[2], UNBOUNDED, out=payload[2])
         self._payload = self._inherited = payload
         self._step, self._begun = step, True
@@ -123,13 +123,14 @@ class Tracker:
         aggregate, own = self._plan.aggregate, self._payload[0]
         if (pattern := counted.tobytes()) != self._counted:
             self._counted, self._groups = pattern, _alike(counted, same_rows=bool(aggregate))
-        estimate = own.copy()
+        estimate: Floats = own.copy()
         for columns, rows in self._groups:
             if aggregate:
                 estimate[columns] = aggregate(values[rows, columns], self._faults)
             else:
                 estimate[columns] = trimmed_mean(values[rows, columns], self._faults, own[columns])
-        return np.fmin(np.fmax(estimate, -UNBOUNDED), UNBOUNDED)
+        np.fmin(np.fmax(estimate, -UNBOUNDED), UNBOUNDED, out=estimate)
+        return estimate
 
     def _widest(self, lowers: Floats, uppers: Floats, bounded: Mask, estimate: Floats) -> Floats:
         """Per coordinate, the half-width beyond which a liar may own an end of the vote.
