@@ -1,6 +1,6 @@
 """The agents of one process, with no I/O: posts out, bytes in, reports out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
@@ -9,14 +9,13 @@ import msgpack
 
 from agentd import limits
 from agentd.agent import Agent
-from agentd.estimators.contract import WIRE_FLOAT, Message, Plan, Sample
+from agentd.estimators.contract import WIRE_FLOAT, Message, Plan, Sample, Sampler
 from agentd.intake import Intake
 from agentd.network.keys import Keys
 from agentd.report import Report
 from agentd.topics import Kind, Route, Topics
 from agentd.wire import Wire
 
-Sampler = Callable[[int], Sample]  # by round; it must not block
 _FRAME_OVERHEAD_BYTES = 170
 
 
@@ -25,6 +24,17 @@ class Post(NamedTuple):
 
     route: Route
     content: Message | list[Message] | bytes
+
+
+def refuse_oversized_bundles(plan: Plan) -> None:
+    sizes = map(plan.size, range(len(plan.network.members)))
+    total = sum(size * WIRE_FLOAT.itemsize + _FRAME_OVERHEAD_BYTES for size in sizes)
+    if total > limits.FRAME_BYTES:
+        raise plan.network.error(
+            "relay",
+            f"one round's frames come to {total:,} bytes, over the limit of "
+            f"{limits.FRAME_BYTES:,}; use fewer agents or states, or no relay",
+        )
 
 
 class Host:
@@ -48,17 +58,7 @@ class Host:
         self._relayed: dict[int, dict[int, float]] = {index: {} for index in samplers}
         self.number = 0  # of the round
         if network.relay:
-            self._refuse_oversized_bundles()
-
-    def _refuse_oversized_bundles(self) -> None:
-        sizes = map(self.plan.size, range(len(self.network.members)))
-        total = sum(size * WIRE_FLOAT.itemsize + _FRAME_OVERHEAD_BYTES for size in sizes)
-        if total > limits.FRAME_BYTES:
-            raise self.network.error(
-                "relay",
-                f"one round's frames come to {total:,} bytes, over the limit of "
-                f"{limits.FRAME_BYTES:,}; use fewer agents or states, or no relay",
-            )
+            refuse_oversized_bundles(plan)
 
     def subscriptions(self) -> list[str]:
         """The topic filters that these agents need."""

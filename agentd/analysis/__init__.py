@@ -13,10 +13,12 @@ from importlib import import_module
 
 from agentd.analysis.bisection import last_true
 from agentd.analysis.brokers import broker_section
-from agentd.analysis.relay import refuse_oversized_bundles, relay_problems
+from agentd.analysis.relay import relay_problems
 from agentd.analysis.verdict import Problem, Verdict
 from agentd.analysis.wording import either
 from agentd.errors import FileError
+from agentd.estimators import make_plan
+from agentd.host import refuse_oversized_bundles
 from agentd.network import Network
 
 
@@ -38,7 +40,7 @@ def check(network: Network) -> Verdict:
     """Whether the network withstands `faults` liars wherever they sit."""
     problems = find_problems(network, remedies=True)
     if network.relay and not problems:  # an unsafe network may have no plan to size its frames by
-        refuse_oversized_bundles(network)
+        refuse_oversized_bundles(make_plan(network))
     size = len(network.members)
     known, most = (-1, min(network.faults - 1, size)) if problems else (network.faults, size)
     faults = last_true(lambda trial: is_safe(replace(network, faults=trial)), known, most)

@@ -5,9 +5,8 @@ import numpy as np
 from agentd.analysis.bitgraph import BitGraph, is_complete, to_bits
 from agentd.analysis.verdict import Section
 from agentd.arrays import Floats
-from agentd.estimators.averaging import SIGMAS, memory, skew_allowance
+from agentd.estimators.averaging import expected_errors
 from agentd.estimators.gradient import GradientPlan
-from agentd.network import Member, Network
 
 ROUNDS = (10, 100, 1000)
 _STATES_SHOWN = 12
@@ -56,21 +55,8 @@ def _source_widths(plan: GradientPlan, samples: Floats) -> Floats:
     for member, own in zip(network.members, plan.geometries, strict=True):
         key = (id(member.rows), member.noise.tobytes(), member.accuracy.tobytes())
         if key not in distinct:
-            spread = own.gain @ row_errors(network, member, plan.drift, samples)
+            spread = own.gain @ expected_errors(network, member, plan.drift, samples)
             distinct[key] = np.where(own.determined[:, None], spread, np.nan)
         widths.append(distinct[key])
     worst: Floats = np.fmax.reduce(widths)
     return np.sort(widths, axis=0)[2 * network.faults] if is_complete(network.voices) else worst
-
-
-def row_errors(network: Network, member: Member, drift: Floats, samples: Floats) -> Floats:
-    """(rows, samples): `averaging.expected_error` in closed form, as large networks need."""
-    change = np.abs(member.rows) @ drift * network.period_s
-    longest = np.array(list(map(memory, member.noise.tolist(), change.tolist())))
-    longest = np.minimum(longest, samples.max())[:, None]
-    plain = np.minimum(np.floor(longest), samples)  # samples until it starts to forget
-    left = (1 - 1 / longest) ** (samples - plain)  # the weight that those still have
-    variance = left**2 / plain + (1 - left**2) / (2 * longest - 1)
-    age = left * (plain - 1) / 2 + (1 - left) * (longest - 1)
-    errors: Floats = SIGMAS * member.noise[:, None] * np.sqrt(variance) + change[:, None] * age
-    return errors + skew_allowance(network, member, drift)[:, None]

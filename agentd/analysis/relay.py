@@ -14,6 +14,8 @@ from agentd.analysis.paths import Gap, find_gap
 from agentd.analysis.verdict import Problem
 from agentd.analysis.wording import counted, either, named
 from agentd.errors import FileError
+from agentd.estimators import make_plan
+from agentd.host import refuse_oversized_bundles
 from agentd.network import Network
 
 
@@ -80,22 +82,13 @@ def _more_links(network: Network, gap: Gap | None) -> str | None:
     return None if gap else rewiring.more_links(network, additions, relays_reach)
 
 
-def refuse_oversized_bundles(network: Network) -> None:
-    """Raise the `FileError` with which a relaying agent would refuse to start."""
-    from agentd.estimators import make_plan
-    from agentd.host import Host
-    from agentd.network.keys import DerivedKeys
-
-    Host(make_plan(network), DerivedKeys(network), {})
-
-
 def relaying(network: Network, mends: rewiring.Mends) -> str | None:
     """How to turn `relay` on, if that can be done and `mends` the network."""
     size, changed = len(network.members), replace(network, relay=True)
     if network.relay or size * (size - 1) > limits.LINKS or not mends(changed):
         return None
     try:
-        refuse_oversized_bundles(changed)
+        refuse_oversized_bundles(make_plan(changed))
     except FileError:
         return None
     if relays_reach(changed):

@@ -116,16 +116,22 @@ def skew_allowance(network: Network, member: Member, drift: Floats) -> Floats:
     return member.accuracy + np.abs(member.rows) @ drift * network.max_age_s
 
 
-def expected_error(network: Network, member: Member, drift: Floats, samples: int) -> Floats:
-    """Per row, the error bound of `Readings` after so many rounds without a missed sample."""
-    errors = []
-    for noise, rate in zip(member.noise, np.abs(member.rows) @ drift, strict=True):
-        mean = RunningMean(noise, rate)
-        for _ in range(samples):
-            mean.wait(network.period_s)
-            mean.add(0.0, 0.0)
-        errors.append(mean.error())
-    return skew_allowance(network, member, drift) + errors
+def first_error(network: Network, member: Member, drift: Floats) -> Floats:
+    """Per row, the error bound of `Readings` at its first sample."""
+    return SIGMAS * member.noise + skew_allowance(network, member, drift)
+
+
+def expected_errors(network: Network, member: Member, drift: Floats, samples: Floats) -> Floats:
+    """(rows, samples): the error bound of `Readings` after so many rounds with no missed sample."""
+    change = np.abs(member.rows) @ drift * network.period_s
+    longest = np.array(list(map(memory, member.noise.tolist(), change.tolist())))
+    longest = np.minimum(longest, samples.max())[:, None]
+    plain = np.minimum(np.floor(longest), samples)  # samples until it starts to forget
+    left = (1 - 1 / longest) ** (samples - plain)  # the weight that those still have
+    variance = left**2 / plain + (1 - left**2) / (2 * longest - 1)
+    age = left * (plain - 1) / 2 + (1 - left) * (longest - 1)
+    errors: Floats = SIGMAS * member.noise[:, None] * np.sqrt(variance) + change[:, None] * age
+    return errors + skew_allowance(network, member, drift)[:, None]
 
 
 class Readings:

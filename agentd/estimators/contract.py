@@ -32,6 +32,9 @@ class Sample(NamedTuple):
     age_s: float = 0.0  # of the oldest of them
 
 
+Sampler = Callable[[int], Sample]  # by the round's number; it must not block
+
+
 @dataclass(slots=True)
 class Message:
     sender: int

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agentd.arrays import Floats, Indices, Mask
-from agentd.estimators.averaging import Readings, expected_error
+from agentd.estimators.averaging import Readings, first_error
 from agentd.estimators.contract import (
     UNBOUNDED,
     WIRE_FLOAT,
@@ -108,7 +108,7 @@ class GradientPlan(Plan):
     def widest(self) -> Floats:
         """Per state, the half-width beyond which an interval cannot be all honest."""
         network = self.network
-        first = [expected_error(network, member, self.drift, 1) for member in network.members]
+        first = [first_error(network, member, self.drift) for member in network.members]
         in_transit = self.drift * (self.levels.max(axis=0) + 1) * network.max_age_s
         widest: Floats = 2 * (self.over_sources(first) + in_transit)
         return widest

@@ -24,14 +24,13 @@ class Trace:
         self.label = printable(f"{name} {variant}".strip())
         self.errors = array("d")  # NaN where the truth is not known
         self.ok = array("d")  # the share of honest agents
-        self.reports = self.wrong = 0
+        self.wrong = 0
         self.last: Round | None = None
 
     def add(self, outcome: Round) -> None:
         error = outcome.error
         self.errors.append(math.nan if error is None else error)
         self.ok.append(outcome.ok / max(len(outcome.reports), 1))
-        self.reports += len(outcome.reports)
         self.wrong += outcome.wrong
         self.last = outcome
 
@@ -53,18 +52,20 @@ def summary(traces: Sequence[Trace]) -> str:
     runs, rounds = by_run(traces), len(traces[0].errors)
     shown = sorted({n for n in (1, 3, 10, 30, 100, 300, 1000, 10_000) if n < rounds})[-4:]
     shown.append(rounds)
-    rows = [["Mean error at round", *map(str, shown), "ok at end"]]
+    rows = [["Mean error at round", *map(str, shown), "ok at end", "wrong"]]
     for seeds in runs:
         means = errors_of(seeds).mean(axis=0)
         errors = ["-" if math.isnan(means[n - 1]) else f"{means[n - 1]:.3g}" for n in shown]
-        rows.append([seeds[0].label, *errors, f"{np.mean([t.ok[-1] for t in seeds]):.0%}"])
+        ok, wrong = np.mean([t.ok[-1] for t in seeds]), sum(t.wrong for t in seeds)
+        rows.append([seeds[0].label, *errors, f"{ok:.0%}", f"{wrong:,}" if means[0] >= 0 else "-"])
     lines = _aligned(rows)
     if len(runs[0]) > 1:
         lines.append(f"Each figure is the mean of {len(runs[0])} seeds.")
-    if not np.isnan(traces[0].errors).all():
-        wrong, reports = sum(t.wrong for t in traces), sum(t.reports for t in traces)
-        lines.append(f"Reports that vouched for a wrong answer: {wrong:,} of {reports:,}.")
     last = traces[0].last
+    if any(trace.wrong for trace in traces):
+        lines.append("wrong: reports whose bounds missed the truth, or that decided otherwise.")
+        if last and last.reports and last.reports[0].network.testbed.changes:
+            lines.append("That is expected from a change of the truth until it is noticed.")
     if len(runs[0]) == 1 and sum(not run[0].variant for run in runs) == 1 and last and last.reports:
         lines += ["", *_final_state(last)]
     return "\n".join(lines)

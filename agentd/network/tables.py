@@ -19,6 +19,7 @@ Line = tuple[int, list[str]]
 _SEPARATORS = "\t;|,"  # the comma last, since it may be a decimal mark among the others
 _HEAD_LINES = 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_DATUM = re.compile(r"\d|^(err.*|fail.*|[+-]?(nan|inf.*)|#?n/?a|null|none|missing)$", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -29,6 +30,8 @@ class Sheet:
         self._path = path
         self._columns = columns
         self._separator, lines = _split(read_text(path, limits.CSV_BYTES), path)
+        if not lines:
+            raise FileError(path, "", "is empty")
         start = self._header_line(lines)
         header = lines[start][1] if start >= 0 else []
         self._places = [self._place(column, header) for column in columns]
@@ -45,6 +48,12 @@ class Sheet:
                 )
         if not header and max(self._places) >= (width := max(len(c) for _, c in self._lines)):
             raise FileError(path, "", f"has only {width} columns")
+
+    def trim_notes(self) -> None:
+        """Drop lines of words alone from before and after the data: a row of units, a footer."""
+        rows = [i for i, (_, cells) in enumerate(self._lines) if any(map(_DATUM.search, cells))]
+        if rows:
+            self._lines = self._lines[rows[0] : rows[-1] + 1]
 
     @property
     def line_numbers(self) -> list[int]:
@@ -93,9 +102,9 @@ class Sheet:
         head = [cells for _, cells in lines[:_HEAD_LINES]]
         if wanted := {_fold(column) for column in self._columns if isinstance(column, str)}:
             scores = [(len(wanted & set(map(_fold, cells))), len(cells)) for cells in head]
-            return scores.index(max(scores)) if scores else -1
+            return scores.index(max(scores))
         numeric = [any(map(_NUMBER.fullmatch, cells)) for cells in head]
-        return numeric.index(True) - 1 if any(numeric) else 0 if head else -1
+        return numeric.index(True) - 1 if any(numeric) else 0
 
     def _place(self, column: Column, header: list[str]) -> int:
         if isinstance(column, int):
@@ -106,7 +115,7 @@ class Sheet:
         if len(places) > 1:
             raise FileError(self._path, "", f"has two columns headed {column!r}; rename one")
         if not places:
-            headless = not header or all(_NUMBER.fullmatch(cell) for cell in header if cell)
+            headless = all(_NUMBER.fullmatch(cell) for cell in header if cell)
             remedy = "it has no headings, so add them" if headless else suggest(column, header)
             raise FileError(self._path, "", f"has no column {column!r}; {remedy}")
         return places[0]

@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from agentd import plugins
-from agentd.estimators.contract import Sample
+from agentd.estimators.contract import Sample, Sampler
 from agentd.network import Member, Network
 from agentd.network.validation import validated
-from agentd.sensors.contract import Rig, Sampler, Sensor, Site
+from agentd.sensors.contract import Rig, Sensor, Site
 
 if TYPE_CHECKING:
     from agentd.mqtt import Access

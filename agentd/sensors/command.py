@@ -10,9 +10,10 @@ from contextlib import asynccontextmanager, suppress
 
 from pydantic import Field, PrivateAttr, field_validator
 
+from agentd.estimators.contract import Sampler
 from agentd.network.validation import OneOrMany
 from agentd.sensors import fields
-from agentd.sensors.contract import SENSOR_BYTES, Fault, Rig, Sampler, Site, Text
+from agentd.sensors.contract import SENSOR_BYTES, Fault, Rig, Site, Text
 from agentd.sensors.threads import Answer, Polled
 
 _PRIVATE = ("AGENTD_MQTT_", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "WATCHDOG_")

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentd import limits
 from agentd.errors import FileError, printable
-from agentd.estimators.contract import Sample
+from agentd.estimators.contract import Sampler
 from agentd.network import Member, Network
 from agentd.network.validation import Number, OneOrMany, Table
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 ERROR_CHARACTERS = 240
 SENSOR_BYTES = 2**16  # of a file, a line, a message or a command's output
-
-Sampler = Callable[[int], Sample]  # takes the round's number
 
 
 class Fault(Exception):

@@ -4,10 +4,10 @@ import math
 
 from pydantic import Field
 
-from agentd.estimators.contract import Sample
+from agentd.estimators.contract import Sample, Sampler
 from agentd.network.tables import Sheet
 from agentd.network.validation import OneOrMany
-from agentd.sensors.contract import Fault, Position, Rig, Sampler, Sensor, Site, Text
+from agentd.sensors.contract import Fault, Position, Rig, Sensor, Site, Text
 
 
 class Csv(Sensor):
@@ -23,6 +23,7 @@ class Csv(Sensor):
 
     def open(self, site: Site, rig: Rig) -> Sampler:
         sheet = Sheet(site.path(self.path), self.columns)
+        sheet.trim_notes()
         lines = list(zip(*map(sheet.numbers, range(self.width)), strict=True))
 
         def sample(number: int) -> Sample:

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import model_validator
 
 from agentd import plugins
-from agentd.sensors.contract import Fault, Rig, Sampler, Site
+from agentd.estimators.contract import Sampler
+from agentd.sensors.contract import Fault, Rig, Site
 from agentd.sensors.threads import Answer, Polled, Read
 
 

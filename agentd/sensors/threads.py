@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager, asynccontextmanager, contextmanag
 from functools import partial
 from typing import NamedTuple
 
-from agentd.sensors.contract import Fault, Reading, Rig, Sampler, Seconds, Sensor, Site
+from agentd.estimators.contract import Sampler
+from agentd.sensors.contract import Fault, Reading, Rig, Seconds, Sensor, Site
 from agentd.sensors.latch import Latch
 
 _MARGIN_S = 0.25  # the most by which a read is meant to end before its round

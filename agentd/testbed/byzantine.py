@@ -6,8 +6,8 @@ import numpy as np
 
 from agentd.arrays import Floats
 from agentd.errors import AgentdError
-from agentd.estimators.contract import Message, Plan, Sample
-from agentd.host import Host, Post, Sampler
+from agentd.estimators.contract import Message, Plan, Sample, Sampler
+from agentd.host import Host, Post
 from agentd.network.keys import Keys
 from agentd.report import Report
 from agentd.testbed.attack import Attack, View

@@ -6,8 +6,8 @@ from itertools import chain
 from agentd.agent import Agent
 from agentd.arrays import Floats
 from agentd.estimators import make_plan
-from agentd.estimators.contract import Message
-from agentd.host import Post, Sampler
+from agentd.estimators.contract import Message, Sampler
+from agentd.host import Post
 from agentd.network import Network
 from agentd.network.graph import Graph
 from agentd.network.keys import DerivedKeys

@@ -7,8 +7,7 @@ import numpy as np
 from agentd import limits, sensors
 from agentd.arrays import Floats
 from agentd.errors import suggest
-from agentd.estimators.contract import Sample
-from agentd.host import Sampler
+from agentd.estimators.contract import Sample, Sampler
 from agentd.network import Network
 from agentd.network.models import DriftModel, Gaussian, HypothesisModel, ObserverModel
 from agentd.testbed.chance import stream

@@ -6,9 +6,9 @@ import pytest
 from analysis.small_networks import hears_of, reached, subsets, without
 
 import agentd
-from agentd.analysis.forecast import row_errors
 from agentd.analysis.reduced import log10_count, reduced_graphs
-from agentd.estimators.averaging import expected_error
+from agentd.estimators.averaging import Readings, expected_errors
+from agentd.estimators.contract import Sample
 from agentd.network.graph import Graph
 
 from support import network_of, simulated, thermometers
@@ -107,8 +107,12 @@ def test_the_closed_form_is_the_estimators_error(drift):
     defaults = {"observes": ["t", {"t": 3}, "t"], "noise": [0.1, 2, 0], "accuracy": 0.01}
     network = network_of(thermometers(1, defaults=defaults, period=0.5))
     arguments, samples = (network, network.members[0], np.array([drift])), [1, 2, 10, 97, 1000]
-    expected = np.transpose([expected_error(*arguments, count) for count in samples])
-    assert row_errors(*arguments, np.array(samples)) == pytest.approx(expected)
+    readings, errors = Readings(*arguments), {}
+    for number in range(1, 1001):
+        readings.update(Sample([0, 0, 0]), number * network.period_s)
+        errors[number] = readings.errors.copy()
+    expected = np.transpose([errors[count] for count in samples])
+    assert expected_errors(*arguments, np.array(samples)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ CLEAN = "step,m1,m2\n1,20.5,-3\n2,21.25,4\n"
 
 def read(tmp_path, text, column="m1"):
     (path := tmp_path / "readings.csv").write_bytes(text.encode())
-    return Sheet(path, [column]).numbers(0)
+    sheet = Sheet(path, [column])
+    sheet.trim_notes()
+    return sheet.numbers(0)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,7 @@ def read(tmp_path, text, column="m1"):
         "Readings of m1, March\n\n" + CLEAN,
         CLEAN.replace("\n", "\n\n,,\n"),
         'step,m1\n1,"20,5"\n2,"21,25"\n',
+        "step,m1\n(count),(°C)\n1,20.5\n2,21.25\nEnd of export\n",
         "m1\n20.5\nm1\n21.25",
     ],
 )
@@ -40,6 +43,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
 def test_words_and_empty_cells_are_missed_samples_that_keep_their_row(tmp_path):
     values = read(tmp_path, "step,m1\n1,ERROR\n2,\n3,nan\n4,inf\n5\n6,#DIV/0!\n7,1e1\n")
     assert [math.isnan(value) for value in values] == [True] * 6 + [False]
+    assert len(read(tmp_path, "m1\nERROR\n1\nn/a\n")) == 3
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_the_demo_beats_plain_averaging(broker):
     result = command("demo", "--rounds", 45, env=with_broker(broker))
     assert result.returncode == 0 and f"162 agents, 2 of them lying, on {broker}" in result.stderr
     ours, plain = (
-        float(re.search(rf"^{run} .* (\S+) +\d+%$", result.stdout, re.MULTILINE)[1])
+        float(re.search(rf"^{run} .* (\S+) +\d+% +0$", result.stdout, re.MULTILINE)[1])
         for run in ("energy", "plain averaging")
     )
     assert ours < 0.1 and plain > 0.5
