@@ -49,11 +49,12 @@ install_program() {
   if $from_apt; then
     /usr/bin/python3 -m venv --system-site-packages "$prefix"
     # amqtt has compiled dependencies of its own, and only stands in for Mosquitto in a demo.
-    local needed
-    mapfile -t needed < <(/usr/bin/python3 -c '
+    local listed needed
+    listed=$(/usr/bin/python3 -c '
 import sys, tomllib
 print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")
 ' <"$checkout/pyproject.toml" | grep -v ^amqtt)
+    mapfile -t needed <<<"$listed"
     install_wheels --no-warn-conflicts "${needed[@]}"
     install_wheels --no-deps "$checkout"
   else

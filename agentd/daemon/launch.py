@@ -10,7 +10,8 @@ from nacl.signing import SigningKey
 
 from agentd.errors import FileError, UsageError, some
 from agentd.estimators import make_plan
-from agentd.host import Host, Sampler
+from agentd.estimators.contract import Sampler
+from agentd.host import Host
 from agentd.mqtt import Access
 from agentd.network import Network
 from agentd.provision.addresses import is_loopback

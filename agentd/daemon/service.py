@@ -16,8 +16,8 @@ from agentd.daemon.state import Store
 from agentd.daemon.systemd import Supervisor
 from agentd.daemon.threads import detached
 from agentd.errors import AgentdError, printable, some
-from agentd.estimators.contract import Sample
-from agentd.host import Host, Sampler
+from agentd.estimators.contract import Sample, Sampler
+from agentd.host import Host
 from agentd.mqtt import Access
 from agentd.network import Network
 from agentd.report import Report
@@ -48,7 +48,7 @@ class Service:
         self._supervisor = Supervisor()
         self._sensors = AsyncExitStack()
         self._samplers: dict[str, Sampler] = {}
-        self._daemon = daemon = _Pausable(launch.host(network, self._sampler), launch.access)
+        self.daemon = daemon = _Pausable(launch.host(network, self._sampler), launch.access)
         self._store = launch.state_folder and Store(launch.state_folder, daemon.health)
         self._round_ended, self._adopted = asyncio.Event(), asyncio.Event()
         daemon.hooks.append(Journal())
@@ -58,21 +58,21 @@ class Service:
         def sample(number: int) -> Sample:
             if name in self._samplers:
                 return self._samplers[name](number)
-            network = self._daemon.host.network
+            network = self.daemon.host.network
             missed = [math.nan] * network.members[network.indices[name]].readings
             return Sample(missed, "it is closed for a reload" if missed else None)
 
         return sample
 
     def _after_round(self, reports: list[Report]) -> None:
-        host = self._daemon.host
+        host = self.daemon.host
         self._round_ended.set()
         self._supervisor.expect_round(host.network.period_s)
         if self._store:
             self._store.save_if_due(host)
 
     async def serve(self) -> None:
-        daemon = self._daemon
+        daemon = self.daemon
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         self._launch.warn(daemon.host.network)
         if self._store:
@@ -85,7 +85,7 @@ class Service:
                     await self._run(hung_up)
 
     async def _run(self, hung_up: asyncio.Event) -> None:
-        daemon, supervisor = self._daemon, self._supervisor
+        daemon, supervisor = self.daemon, self._supervisor
         try:
             async with asyncio.TaskGroup() as tasks:
                 supervisor.expect_round(daemon.host.network.period_s)
@@ -109,7 +109,7 @@ class Service:
         while True:
             self._adopted.clear()
             try:
-                await detached(lambda: self._review(self._daemon.host.network))
+                await detached(lambda: self._review(self.daemon.host.network))
             except AgentdError as error:
                 log.warning("warning: not proved safe: %s", error)
             await self._adopted.wait()
@@ -122,7 +122,7 @@ class Service:
         return {network.names[agent]: sampler for agent, sampler in samplers.items()}
 
     async def _reload(self) -> None:
-        old = self._daemon.host
+        old = self.daemon.host
         try:
             if new := await detached(lambda: self._successor(old)):
                 await self._adopt(old, new, await self._samplers_for(old, new))
@@ -158,10 +158,10 @@ class Service:
             raise
 
     async def _adopt(self, old: Host, new: Host, samplers: dict[str, Sampler]) -> None:
-        async with self._daemon.between_rounds:
+        async with self.daemon.between_rounds:
             changed = reload.hand_over(old, new)
             self._samplers = samplers
-            self._daemon.adopt(new)
+            self.daemon.adopt(new)
         self._adopted.set()
         self._launch.warn(new.network)
         if not self._launch.access.brokers and reload.brokers(old) != reload.brokers(new):

@@ -44,7 +44,6 @@ def identity(host: Host, agent: int) -> str:
     return digest(
         network.fingerprint.hex(),
         host.plan.meaning(agent).hex(),
-        network.period_s if network.algorithm == "observer" else None,  # A is per round
         [network.testbed.truth] if host.wire.keys.testbed else None,
         member.name,
         member.rows.tolist(),
@@ -108,7 +107,8 @@ class Store:
 
     def _write(self, host: Host, states: Mapping[int, object]) -> None:
         try:
-            for agent, state in states.items():
+            for agent in filter(states.get, states):  # an observer has nothing to keep
+                state = states[agent]
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
                 path = self._path(host, agent)
                 saved = {"version": VERSION, "check": _check(path, state), "state": state}

@@ -13,6 +13,8 @@ from agentd.errors import FileError, suggest
 from agentd.network import Network
 from agentd.network.text import read_text
 from agentd.network.validation import Name, OneOrMany, Table, validated
+from agentd.sensors.feeds import LOGIN_SUFFIX
+from agentd.sensors.mqtt import Mqtt
 from agentd.topics import Kind, Route, Topics
 
 _FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
@@ -89,17 +91,15 @@ def _logins(network: Network, topics: Topics, name: str, role: Role) -> Iterator
     write = [topics.of(Route(kind, agent)) for agent in agents for kind in own]
     yield Login(name, name, [*read, *role.read], [*write, *role.write])
     if sensed := [topic for agent in agents for topic in _sensor_topics(network, agent)]:
-        yield Login(f"{name}.sensor", name, list(dict.fromkeys(sensed)))
+        yield Login(name + LOGIN_SUFFIX, name, list(dict.fromkeys(sensed)))
 
 
 def _sensor_topics(network: Network, agent: int) -> Iterator[str]:
+    """What the agent's MQTT sensors read under the login that they derive from the agent's."""
     member = network.members[agent]
-    for table in member.sensors:
-        if table.get("kind") != "mqtt" or "username" in table:
-            continue
-        for key in ("topic", "availability"):
-            given = table.get(key, [])
+    for sensor in [Mqtt.model_validate(t) for t in member.sensors if t.get("kind") == "mqtt"]:
+        if not sensor.username and sensor.broker in (None, *member.brokers):
             try:
-                yield from map(_filter, given if isinstance(given, list) else [given])
+                yield from map(_filter, [sensor.topic, *sensor.availability])
             except ValueError as error:
-                raise network.error(f"agents.{member.name}.sensor.{key}", str(error)) from None
+                raise network.error(f"agents.{member.name}.sensor", str(error)) from None
