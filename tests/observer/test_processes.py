@@ -17,16 +17,15 @@ def test_a_late_joiner_catches_up(processes, mosquitto, tmp_path):
 
     def sure(agent):
         own = [r for r in tail.records() if r["agent"] == agent and r["status"] == "ok"]
-        return own[-1] if own and own[-1]["suspects"] == ["a0"] else None
+        return next((r for r in own if r["round"] > 15 and r["suspects"] == ["a0"]), None)
 
     for agent in "a0", "a1", "a2":
         processes.agentd("run", path, agent, *options)
-    wait_until(lambda: (r := sure("a1")) and r["round"] > 15, "the first agents track")
+    wait_until(lambda: sure("a1"), "the first agents track")
     processes.agentd("run", path, "a3", *options)
     late = wait_until(lambda: sure("a3"), "the late joiner has bounds")
     assert late["lower"]["s1"] <= 3 <= late["upper"]["s1"]
     assert abs(late["estimate"]["s1"] - 3) < 0.05
     position = 3 * (late["round"] - 1)
-    assert position > 45
     assert late["lower"]["s0"] <= position <= late["upper"]["s0"]
     assert abs(late["estimate"]["s0"] - position) < 0.5

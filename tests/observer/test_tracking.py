@@ -182,6 +182,14 @@ def test_old_and_late_samples_are_paid_for():
     assert late.run(range(1, 30))[-1] == "ok"
 
 
+def test_old_samples_give_bounds_to_a_filter_that_settles_at_once():
+    file = document([[0]], [[[1]]], noise=0.1, process_noise=1.0, faults=0)
+    agent = Agent(make_plan(network(file)), 0)
+    for step in range(12):
+        agent.speak(Sample([0.0], None, 0.3), step)
+    assert agent.conclude([], 1, step).belief.status == "ok"
+
+
 def test_one_late_round_does_not_cost_the_bounds():
     lone = Lone()
     lone.run(range(30))

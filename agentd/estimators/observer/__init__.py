@@ -119,6 +119,6 @@ def _refusal(network: Network, flow: Flow) -> str:
         else "no sensor sees it, or only as faintly as rounding in `transition` would explain"
     )
     return (
-        f"{flow.subject} is uncovered, and an error in it never dies away: {reason}; "
+        f"the channel of {flow.subject} is uncovered, and its errors never die away: {reason}; "
         "add sensors or links, or lower `faults` (`agentd check` says which)"
     )

@@ -128,6 +128,7 @@ class Gains:
         """Go one round on, in which the rows marked `read` had a reading."""
         complete = bool(read.all())
         if self.steady and complete:
+            self.rounds_known += 1
             return
         parts, rows = self._parts, self._parts.rows * read[..., None]
         transition, shaping = parts.transition, parts.shaping
