@@ -4,21 +4,23 @@ A state is undetermined without the agents S if some change x of the states move
 reading of any other agent. Every such x has a first row that it moves. So take each row in turn as
 the *target*, with all earlier rows held still, and look for the smallest S that let it move.
 
-The row most nearly parallel to the target is either held still too, and projected out of every
+The row that explains most of the target is either held still too, and projected out of every
 other, or its agent joins S. A branch ends when the rows held still explain the target, and finds a
 cut when no row is left that could. Among sparse rows a few nearby ones explain any target, so this
 visits a tiny share of the subsets.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from agentd.arrays import Floats, Indices, Mask
-from agentd.estimators.regression.fit import balanced, lengths, shape_of
+from agentd.estimators.regression.fit import Fit, balanced, lengths, shape_of
+from agentd.estimators.regression.removals import Batch, choices
 
-CUT_SEARCH_WORK = 2_000_000_000  # coefficients visited for one network and one value of `faults`
+CUT_SEARCH_WORK = 6_000_000_000  # coefficients visited for one network and one value of `faults`
 _STEP_WORK = 20_000  # what a step costs besides its coefficients
 _ZERO = 1e-7  # what is left of a unit row that the others explain
 
@@ -54,49 +56,73 @@ class CutSearch:
         shape = shape_of(rows)
         if shape.undetermined.any():
             yield (), shape.undetermined
+        if self._cleared(shape, owners, most):
+            return
+        for cut in self._small_cuts(balanced(rows), owners, most):
+            self._spend(rows.size * len(cut))
+            yield cut, shape.downdate(np.flatnonzero(np.isin(owners, cut))[None]).blind[0]
+
+    def _cleared(self, shape: Fit, owners: Indices, most: int) -> bool:
+        """Whether a quick test shows that there is no cut, as is usual among dense rows."""
         # Rows whose leverages sum to less than 1 cannot take any rank with them.
         leverages = np.bincount(owners, lengths(shape.basis) ** 2)
         if np.sort(leverages)[::-1][:most].sum() < 1 - _ZERO:
-            return
-        rows = balanced(rows)
-        while len(rows):
-            first = int(owners[0])
-            others = owners != first
-            root = _Branch(rows[others], owners[others], rows[0], (first,), frozenset())
-            yield from self._freeing(root, most)
-            rows, owners, _ = self._hold(rows, owners, 0)
+            return True
+        counts = np.unique(owners, return_counts=True)[1]
+        removed = most * int(counts.max())
+        work = math.comb(len(counts), most) * (1000 + 100 * removed**2 + removed**3)
+        searching = math.comb(shape.basis.shape[1] + most, most) * 4 * _STEP_WORK  # roughly
+        if not 0 < work < min(searching, CUT_SEARCH_WORK // 4):
+            return False
+        self._spend(work)
+        parts = (
+            part for same in choices(owners, most) for part in Batch(same).split(same.shape[1])
+        )
+        return all(shape.inverses(part.rows)[1].all() for part in parts)
 
-    def _freeing(self, root: _Branch, most: int) -> Iterator[tuple[Cut, Mask]]:
+    def _small_cuts(self, rows: Floats, owners: Indices, most: int) -> Iterator[Cut]:
+        while len(rows):
+            first = int(lengths(rows).argmax())  # holding a short row would magnify rounding
+            agent = int(owners[first])
+            others = owners != agent
+            root = _Branch(rows[others], owners[others], rows[first], (agent,), frozenset())
+            yield from self._freeing(root, most)
+            rows, owners, _ = self._hold(rows, owners, first, rows[first])
+
+    def _freeing(self, root: _Branch, most: int) -> Iterator[Cut]:
         branches = [root]
         while branches:
             rows, owners, target, cut, spared, held = branches.pop()
             if held is not None:
-                rows, owners, still = self._hold(rows, owners, held)
-                target = target - (target @ still) * still
+                rows, owners, target = self._hold(rows, owners, held, target)
             if (length := float(lengths(target))) < _ZERO:
                 continue
             self._spend(rows.size)
-            cosines = np.abs(rows @ target) / (lengths(rows) * length)
-            if cosines.max(initial=0) < _ZERO:
-                yield tuple(sorted(cut)), np.abs(target) > _ZERO * length / 100
+            along = np.abs(rows @ target) / length
+            if along.max(initial=0) < _ZERO:
+                yield tuple(sorted(cut))
                 continue
             # A row parallel to the target explains it alone, so its agent has to go.
-            forced = set(owners[cosines > 1 - _ZERO**2].tolist())
+            forced = set(owners[along > (1 - _ZERO**2) * lengths(rows)].tolist())
             if not forced:
-                agent = int(owners[nearest := int(cosines.argmax())])
+                agent = int(owners[nearest := int(along.argmax())])
                 branches.append(_Branch(rows, owners, target, cut, spared | {agent}, nearest))
                 forced = {agent}
             if len(cut) + len(forced) <= most and forced.isdisjoint(spared):
-                rest = ~np.isin(owners, list(forced), kind="sort")
+                rest = (owners[:, None] != list(forced)).all(axis=1)
                 branches.append(_Branch(rows[rest], owners[rest], target, (*cut, *forced), spared))
 
-    def _hold(self, rows: Floats, owners: Indices, row: int) -> tuple[Floats, Indices, Floats]:
-        """The rows that `row` does not wholly explain, less what it does; and its direction."""
+    def _hold(
+        self, rows: Floats, owners: Indices, row: int, target: Floats
+    ) -> tuple[Floats, Indices, Floats]:
+        """Reflect `row` onto the last axis and drop that axis, with the rows that it explained."""
         self._spend(2 * rows.size)
-        still = rows[row] / lengths(rows[row])
-        rows = rows - np.outer(rows @ still, still)
+        mirror = rows[row] / lengths(rows[row])
+        mirror[-1] += math.copysign(1, mirror[-1])
+        back = mirror[:-1] / abs(mirror[-1])
+        rows = rows[:, :-1] - np.outer(rows @ mirror, back)
         left = lengths(rows) > _ZERO
-        return rows[left], owners[left], still
+        return rows[left], owners[left], target[:-1] - (target @ mirror) * back
 
     def _spend(self, coefficients: int) -> None:
         self._work += _STEP_WORK + coefficients

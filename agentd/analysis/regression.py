@@ -6,11 +6,13 @@ can be mistaken for f others, so every state has bounds that no liar can stretch
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
 from agentd.analysis.cuts import Cut, CutSearch, Undecided
 from agentd.analysis.verdict import Problem, Section
+from agentd.analysis.wording import counted, named
 from agentd.arrays import Indices
 from agentd.errors import some
 from agentd.estimators.regression.removals import audience, overload
@@ -40,7 +42,7 @@ def problems(network: Network, *, remedies: bool) -> list[Problem]:
         found.append(
             Problem(
                 f"not decided for {some(rest)}: there are too many ways to leave out "
-                f"{2 * network.faults} agents; lower faults, or let each agent hear fewer"
+                f"{2 * network.faults} agents to prove that enough is always left."
             )
         )
     return found
@@ -64,23 +66,25 @@ def _problem(network: Network, state: int, weakness: _Weakness, *, remedy: bool)
     label, names, needed = network.labels[state], network.names, 2 * network.faults + 1
     cut = tuple(names[agent] for agent in weakness.cut)
     everyone = len(weakness.exposed) == len(names)
-    exposed = some(names[agent] for agent in sorted(weakness.exposed))
+    exposed = named(network, sorted(weakness.exposed))
     message = f"{label} is undetermined"
     if not everyone or network.voices.degrees.min() < len(names) - 1:
         message += f" by what {names[weakness.listener]} hears"
     if cut:
-        message += f" without {some(cut, 20)}, so {(len(cut) + 1) // 2} of these can lie about it"
+        message += f" without {some(cut, 20)}"
+        message += f", so {counted((len(cut) + 1) // 2, 'liar')} can leave it with no bounds"
     else:
         message += ", even if nobody lies"
     if not everyone and len(weakness.exposed) > 1:
         message += f"; it is not protected at {exposed}"
     # Each agent that observes the state alone makes every cut one larger.
     more = needed - len(cut)
-    advice = f'add {more} agent{"s" * (more > 1)} with observes = "{label}", heard by '
+    advice = f'add {counted(more, "agent")} with observes = "{label}", heard by '
     advice += "everyone" if everyone else exposed
-    return Problem(message, label, cut, advice if remedy else None)
+    return Problem(f"{message}.", label, cut, advice if remedy else None)
 
 
+@lru_cache(4)  # `check` asks for the problems, and later for the section
 def _survey(network: Network, *, thorough: bool) -> tuple[dict[int, _Weakness], bool]:
     """The states that are not protected, and whether the search stayed within its budget."""
     weaknesses: dict[int, _Weakness] = {}
@@ -95,7 +99,7 @@ def _survey(network: Network, *, thorough: bool) -> tuple[dict[int, _Weakness], 
                     if len(cut) < len(weakness.cut):
                         weakness.cut, weakness.listener = cut, listeners[0]
                     weakness.exposed.update(listeners)
-                if not thorough:
+                if weaknesses and not thorough:
                     return weaknesses, True
     except Undecided:
         return weaknesses, False

@@ -5,6 +5,11 @@ from pathlib import Path
 from agentd import limits
 from agentd.errors import FileError, suggest
 from agentd.network.tables import Sheet
+from agentd.network.validation import Name, Table, validated
+
+
+class _Line(Table):
+    agent: Name
 
 
 def read_rows(path: Path, states: list[str]) -> dict[str, list[dict[str, float]]]:
@@ -15,6 +20,8 @@ def read_rows(path: Path, states: list[str]) -> dict[str, list[dict[str, float]]
     for number, agent, row, state, weight in zip(
         sheet.line_numbers, *map(sheet.text, range(3)), sheet.numbers(3), strict=True
     ):
+        if agent not in agents:
+            validated(_Line, {"agent": agent}, path, f"line {number}")
         weights = agents.setdefault(agent, {}).setdefault(row, {})
         if state not in known:
             problem = f"there is no state {state!r}; {suggest(state, states)}"

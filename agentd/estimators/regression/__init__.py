@@ -99,12 +99,12 @@ class RegressionPlan(Plan):
         rows = ranges(self._vetting.owners.searchsorted(senders), counts)
         values, claimed = np.frombuffer(payloads, WIRE_FLOAT).reshape(-1, 2).T
         ages = np.repeat(ages_s, counts).clip(0) if ages_s else np.zeros(len(rows))
-        usable = self._vetting.usable(rows, values, claimed)
-        rows, values, claimed, ages = rows[usable], values[usable], claimed[usable], ages[usable]
+        errors = self._vetting.errors(rows, values, claimed, ages)
+        usable = errors < np.inf
+        rows, values, errors = rows[usable], values[usable], errors[usable]
         owners = self._vetting.owners[rows]
         belief = unbounded(np.full(len(self.drift), np.nan))
         if not self.aggregate and len(set(owners.tolist())) > self.network.faults:
-            errors = self._vetting.errors(rows, values, claimed, ages)
             belief = Search(self._removals_of(rows), values, errors).run()
             if not np.isnan(belief.estimate).any():
                 return Solution(belief)
@@ -116,7 +116,7 @@ class RegressionPlan(Plan):
         missing = np.isnan(belief.estimate)
         guess, carried = np.zeros(len(missing)), np.eye(len(missing))
         if len(rows):
-            errors = self._vetting.nominal(rows)
+            errors = self._vetting.nominal[rows]
             weighted = self._matrix(rows) / errors[:, None]
             fit = Fit(weighted)
             guess = (values / errors) @ fit.gain

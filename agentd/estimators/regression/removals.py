@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import chain, combinations
+from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ def _work(counts: Indices, states: int, faults: int) -> tuple[int, int]:
     removed = min(rows, math.ceil(faults * rows / max(len(counts), 1)))
     largest = int(counts.max(initial=0)) if faults else 0
     factorising = (rows * states * min(rows, states) + rows * largest**2) // 16
-    return removals, factorising + removals * removed * (states + removed**2)
+    return removals, factorising + removals * removed * (states + removed + removed**2 // 8)
 
 
 def overload(network: Network) -> FileError | None:
@@ -77,7 +77,7 @@ class Removals:
         self.rows, self.owners = rows, owners
         self.shape = shape_of(rows)
         self.batches = [
-            batch for removed in _choices(owners, faults) for batch in self._sorted_out(removed)
+            batch for removed in choices(owners, faults) for batch in self._sorted_out(removed)
         ]
         self.removed_rows = sum(batch.rows.size for batch in self.batches)
 
@@ -92,15 +92,18 @@ class Removals:
             yield Batch(part.rows, self.shape.downdate(part.rows).blind)
 
 
-def _choices(owners: Indices, faults: int) -> Iterator[Indices]:
-    """The rows of every `faults` agents, in one array for each number of rows."""
+def choices(owners: Indices, faults: int) -> Iterator[Indices]:
+    """The rows of every `faults` agents, in arrays that each hold one number of rows."""
     _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
-    chosen = np.fromiter(chain.from_iterable(combinations(range(len(starts)), faults)), np.intp)
-    chosen = chosen.reshape(math.comb(len(starts), faults), faults)
-    totals = counts[chosen].sum(axis=1)
-    for total in np.unique(totals).tolist():
-        alike = chosen[totals == total]
-        yield ranges(starts[alike.ravel()], counts[alike.ravel()]).reshape(len(alike), total)
+    every, total = combinations(range(len(starts)), faults), math.comb(len(starts), faults)
+    step = max(1, _BATCH_NUMBERS // max(faults, 1))
+    for done in range(0, total, step):
+        chosen = np.fromiter(chain.from_iterable(islice(every, step)), np.intp)
+        chosen = chosen.reshape(min(step, total - done), faults)
+        sizes = counts[chosen].sum(axis=1)
+        for size in set(sizes.tolist()):
+            alike = chosen[sizes == size]
+            yield ranges(starts[alike.ravel()], counts[alike.ravel()]).reshape(len(alike), size)
 
 
 def ranges(starts: Indices, counts: Indices) -> Indices:

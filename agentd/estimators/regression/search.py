@@ -15,10 +15,11 @@ import numpy as np
 from agentd.arrays import Floats, Indices, Mask
 from agentd.estimators.contract import UNBOUNDED, Belief, Status
 from agentd.estimators.intervals import unbounded
-from agentd.estimators.regression.fit import Fit
+from agentd.estimators.regression.fit import Fit, lengths
 from agentd.estimators.regression.removals import Batch, Removals
 
 _EXACT_NUMBERS = 2**18  # rows removed × rows × states, up to which each removal's G is formed
+_FAINT = 1e-9  # a row's weight in the fit, beside 1
 _CANCELLATION = 1e-8  # the share of a sum of squares that a quick downdate may get wrong
 
 
@@ -104,8 +105,7 @@ class Search:
     def _solve(self, batch: Batch) -> None:
         fit, removed = self._fit, batch.rows
         levers, directions, rank, blind = fit.downdate(removed)
-        if batch.blind is not None:
-            blind = blind | batch.blind
+        blind_by_shape = self._undetermined if batch.blind is None else batch.blind
         # A removed value is zeroed first: subtracted afterwards, a lie would leave its rounding.
         kept = np.ones((len(removed), len(self._values)))
         kept[np.arange(len(removed))[:, None], removed] = 0
@@ -113,6 +113,10 @@ class Search:
         residuals = fit.residuals(values)
         shifts = (directions @ residuals[:, :, None]).transpose(0, 2, 1)
         residuals -= (shifts @ directions)[:, 0]
+        if (swamped := (blind & ~blind_by_shape).any(axis=1)).any():
+            # Only rows of almost no weight tell some state, so it may be whatever fits them.
+            residuals[np.ix_(swamped, lengths(fit.basis) < _FAINT)] = 0
+        blind = blind | blind_by_shape
         centres = values @ fit.gain - (shifts @ levers)[:, 0]
         squares = np.einsum("ij,ij->i", residuals, residuals)
         plausible = squares <= len(self._values) - removed.shape[1]
@@ -126,7 +130,7 @@ class Search:
             return
         removed, levers, directions = removed[plausible], levers[plausible], directions[plausible]
         if removed.size * fit.gain.size <= _EXACT_NUMBERS:
-            gains = fit.gain - np.einsum("ijk,ijl->ikl", directions, levers)
+            gains = fit.gain - directions.transpose(0, 2, 1) @ levers
             widths = (kept[plausible, None] @ np.abs(gains, out=gains))[:, 0]
         else:
             reach = (np.abs(directions) @ kept[plausible, :, None])[:, :, 0]

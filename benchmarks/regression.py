@@ -1,0 +1,234 @@
+"""`regression` on the IEEE 14- and 118-bus grids: accuracy, speed, `check`, and other methods.
+
+python -m benchmarks.regression [speed] [accuracy] [comparison]
+"""
+
+import csv
+import os
+import sys
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import agentd
+from agentd.estimators import make_plan
+from agentd.estimators.contract import Message, Sample
+from agentd.network.build import build_network
+from agentd.testbed.rigged import RiggedHost
+from benchmarks.figures import cpu_s, heading, row, spread
+
+NOISE_PU = 0.01
+LIES_PU = (0.01, 0.03, 0.1, 1, 1e18, 1e100)
+
+
+def grid(folder, buses, **keys):
+    """A network file, as data: a flow meter at each end of each branch, and one at each bus."""
+    branches, nodes = (
+        list(csv.DictReader((folder / f"ieee{buses}_{part}.csv").read_text().splitlines()))
+        for part in ("branch", "bus")
+    )
+    truth = {
+        f"angle-{node['bus']}": float(node["angle_rad_rel_slack"])
+        for node in nodes
+        if node["is_slack"] == "0"
+    }
+    meters = defaultdict(lambda: defaultdict(float))
+    for branch in branches:
+        susceptance = 1 / (float(branch["x_pu"]) * float(branch["tap"]))
+        ends = branch["from_bus"], branch["to_bus"]
+        for near, far in (ends, ends[::-1]):
+            flow = f"flow-{near}-{far}"
+            for meter in (flow + "b" * (flow in meters), f"bus-{near}"):
+                meters[meter][f"angle-{near}"] += susceptance
+                meters[meter][f"angle-{far}"] -= susceptance
+    return {
+        "name": "grid",
+        "algorithm": "regression",
+        "faults": 1,
+        "model": {"states": list(truth), "drift": 0},
+        "defaults": {"noise": NOISE_PU},
+        "agents": {
+            name: {"observes": [{state: w for state, w in weights.items() if state in truth}]}
+            for name, weights in meters.items()
+        },
+        **keys,
+        "testbed": {"truth": list(truth.values()), **keys.get("testbed", {})},
+    }
+
+
+def _network(buses, **keys):
+    return build_network(grid(Path(os.environ["AGENTD_DATA"], "ieee"), buses, **keys), Path("grid"))
+
+
+def rows_of(network):
+    return np.vstack([member.rows for member in network.members])
+
+
+class Listener:
+    """The first meter of a grid, told each round what all the meters claim."""
+
+    def __init__(self, network):
+        self._plan = make_plan(network)
+        self._estimator = self._plan.estimator(0)
+        self.first_error = self._estimator.step(Sample([0.0]), 0)[1]
+
+    def messages(self, values, errors):
+        claims = np.column_stack(np.broadcast_arrays(values, errors))
+        return [Message(meter, 0, claim.tobytes()) for meter, claim in enumerate(claims)]
+
+    def round(self, messages):
+        """One agent's whole work, with nothing taken from another's."""
+        self._plan.solve.cache_clear()
+        self._estimator.step(Sample(np.frombuffer(messages[0].payload)[:1]), 0)
+        return self._estimator.fuse(messages[1:], 0)
+
+    def restart(self):
+        self._estimator = self._plan.estimator(0)
+
+
+def sweep(network, lie_pu, repeats, rng):
+    """One liar at every meter in turn, in the first round. Honest meters are off by `accuracy`.
+
+    Returns the mean error over that of least squares without the liar, and how many reports
+    missed the truth, named an honest meter, named the liar, and had every bound.
+    """
+    rows, truth, listener = rows_of(network), np.array(network.testbed.truth), Listener(network)
+    accuracy = network.members[0].accuracy[0]
+    errors, counts, normal = np.zeros(2), np.zeros(4, int), rows.T @ rows
+    for liar, _ in product(range(len(rows)), range(repeats)):
+        values = rows @ truth + rng.normal(0, NOISE_PU, len(rows))
+        values += accuracy * rng.choice([-1, 1], len(rows))
+        honest = np.arange(len(rows)) != liar
+        told = np.linalg.solve(
+            normal - np.outer(rows[liar], rows[liar]), rows[honest].T @ values[honest]
+        )
+        values[liar] += lie_pu * rng.choice([-1, 1])
+        listener.restart()
+        belief = listener.round(listener.messages(values, listener.first_error))
+        errors += np.linalg.norm([belief.estimate - truth, told - truth], axis=1)
+        missed = ((belief.lower > truth) | (belief.upper < truth)).any()
+        accused = bool(set(belief.suspects) - {liar})
+        counts += missed, accused, liar in belief.suspects, belief.status == "ok"
+    return errors[0] / errors[1], *counts.tolist()
+
+
+def accuracy():
+    heading(
+        *("Grid", "Bias (pu)", "Lie (pu)", "Reports", "Error / least squares told who lies"),
+        *("Bounds missed", "Honest meter named", "Liar named", "ok"),
+    )
+    rng = np.random.default_rng(0)
+    for (buses, repeats), bias_pu in product(((14, 20), (118, 1)), (0, 0.02)):
+        network = _network(buses, defaults={"noise": NOISE_PU, "accuracy": bias_pu})
+        for lie_pu in LIES_PU:
+            ratio, *counts = sweep(network, lie_pu, repeats, rng)
+            reports = repeats * len(network.members)
+            row(f"IEEE {buses}", bias_pu, f"{lie_pu:g}", reports, f"{ratio:.3f}", *counts)
+
+
+def _round_times(network, case, rng):
+    """CPU seconds for one agent's round, and for one `lstsq` right after it, several times."""
+    rows, listener = rows_of(network), Listener(network)
+    for _ in range(8):
+        values = rows @ network.testbed.truth + rng.normal(0, NOISE_PU, len(rows))
+        errors = listener.first_error * np.ones(len(rows))
+        if case != "steady":
+            errors *= rng.uniform(1, 2, len(rows))
+        if case == "and a liar":
+            values[7] = 1e100
+        messages = listener.messages(values, errors)
+        if case == "and a new silent meter":
+            del messages[rng.integers(1, len(rows))]
+        listener.restart()
+        yield (
+            cpu_s(lambda messages=messages: listener.round(messages)),
+            cpu_s(lambda values=values: np.linalg.lstsq(rows, values, rcond=None)),
+        )
+
+
+def speed():
+    heading("Grid", "faults", "Case", "One agent's round (ms)", "lstsq (ms)", "Ratio")
+    rng = np.random.default_rng(0)
+    networks = {(b, f): _network(b, faults=f) for b, f in product((14, 118), (1, 2))}
+    cases = "steady", "new weights each round", "and a liar", "and a new silent meter"
+    for ((buses, faults), network), case in product(networks.items(), cases):
+        _, *times_s = _round_times(network, case, rng)
+        ours, theirs = 1000 * np.array(times_s).T
+        row(f"IEEE {buses}", faults, case, spread(ours), spread(theirs), spread(ours / theirs))
+    heading("Grid", "faults", "check (s)", "States not protected")
+    for (buses, faults), network in networks.items():
+        verdicts = []
+        taken_s = cpu_s(lambda network=network, out=verdicts: out.append(agentd.check(network)))
+        row(f"IEEE {buses}", faults, f"{taken_s:.2g}", len(verdicts[0].problems))
+
+
+def _least_absolute_values(rows, values):
+    from scipy.optimize import linprog
+
+    count, states = rows.shape
+    return linprog(
+        np.r_[np.zeros(states), np.ones(2 * count)],
+        A_eq=np.hstack([rows, np.eye(count), -np.eye(count)]),
+        b_eq=values,
+        bounds=[(None, None)] * states + [(0, None)] * (2 * count),
+    ).x[:states]
+
+
+def _claims(network, rounds):
+    """What each meter of a `regression` testbed claims in its last round, lies included."""
+    host = RiggedHost(network, range(len(network.members)), network.links)
+    for number in range(1, rounds + 1):
+        posts = host.speak(number, number)
+    claims = {post.route.sender: np.frombuffer(post.content.payload)[0] for post in posts}
+    return np.array([claims[meter] for meter in sorted(claims)])
+
+
+def _errors(liars, seed, rounds=10):
+    """Each method's distance from the truth, on the same readings and the same attack."""
+    keys = {"faults": max(len(liars), 1), "testbed": {"liars": liars, "seed": seed}}
+    network = _network(14, **keys)
+    rows, values = rows_of(network), _claims(network, rounds)
+    honest = ~np.isin(network.names, list(liars))
+    estimates = [
+        np.linalg.lstsq(rows[honest], values[honest], rcond=None)[0],
+        np.linalg.lstsq(rows, values, rcond=None)[0],
+        _least_absolute_values(rows, values),
+    ]
+    told, plain, absolute = np.linalg.norm(np.subtract(estimates, network.testbed.truth), axis=1)
+    ours, gradient = (
+        list(agentd.simulate(_network(14, algorithm=algorithm, **keys), count))[-1].error
+        for algorithm, count in (("regression", rounds), ("gradient", 10 * rounds))
+    )
+    return told, ours, absolute, plain, gradient
+
+
+def comparison():
+    heading(
+        *("Attack", "Least squares told who lies", "`regression`", "Least absolute values"),
+        *("Least squares", "`gradient`"),
+    )
+    network = _network(14)
+    shifted = np.add(network.testbed.truth, 0.1 * (np.array(network.labels) == "angle-14"))
+    fitting = {"kind": "constant", "value": shifted.tolist()}
+    attacks = {
+        "None": {},
+        "`flow-4-5` is off by 0.05 pu": {"flow-4-5": {"kind": "offset", "value": 0.05}},
+        "`flow-4-5` is off by 1 pu": {"flow-4-5": {"kind": "offset", "value": 1}},
+        "`bus-4` is off by 1 pu": {"bus-4": {"kind": "offset", "value": 1}},
+        "`bus-4` sends `gaussian`": {"bus-4": "gaussian"},
+        "`bus-4` and `bus-5` flip their signs": dict.fromkeys(("bus-4", "bus-5"), "sign-flip"),
+        "`bus-14` and `flow-14-9` agree on 0.1 rad more": dict.fromkeys(
+            ("bus-14", "flow-14-9"), fitting
+        ),
+    }
+    for attack, liars in attacks.items():
+        errors = np.mean([_errors(liars, seed) for seed in range(5)], axis=0)
+        row(attack, *(f"{1000 * error:.3g}" for error in errors))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (speed, accuracy, comparison)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
