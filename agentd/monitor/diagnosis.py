@@ -12,6 +12,7 @@ REFUSALS = {
     "model": "the sender's file has another algorithm or [model]",
     "version": "the sender runs another version of agentd",
     "malformed": "they are malformed",
+    "oversized": "they are too large",
     "shape": "they name other states",
     "value": "they contradict themselves",
 }

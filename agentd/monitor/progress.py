@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from agentd.monitor.curves import Trace
 from agentd.monitor.overview import Surveyor
@@ -40,7 +40,8 @@ def live_view(
             return
         drawn, now = time.monotonic(), time.time()
         for report in outcome.reports:
-            witness.note(report.agent, Statement.model_validate(report.record()), now)
+            with suppress(ValueError):  # an estimate that has diverged past every limit
+                witness.note(report.agent, Statement.model_validate(report.record()), now)
         screen.remember(overview := surveyor.overview(now))
         terminal.draw(overview, [_progress(trace, outcome, rounds), Line(hint, DIM)])
 

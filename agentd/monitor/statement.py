@@ -83,6 +83,10 @@ def read_statement(network: Network, frame: Frame) -> Statement:
     """What an authentic report frame says. Raises `Dropped`."""
     most_names = len(network.members) + UNKNOWN_AGENTS
     most_entries = max(most_names, len(network.labels))
+    # Each name and label comes at most three times, and a label's characters take up to 4 bytes.
+    entry_bytes = 3 * (limits.NAME_CHARACTERS + 12)
+    if len(frame.payload) > entry_bytes * (most_names + 4 * len(network.labels)):
+        raise Dropped("oversized")
     try:
         fields = msgpack.unpackb(frame.payload, max_array_len=most_names, max_map_len=most_entries)
         said = Statement.model_validate(fields)

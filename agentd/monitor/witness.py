@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass
 
+from agentd import limits
 from agentd.gate import Gate
 from agentd.monitor.statement import Statement, read_statement
 from agentd.network import Network
@@ -103,6 +104,9 @@ class Witness:
         if abs(frame.stamp - now) > self.network.max_age_s:  # a wrong clock, or a replay
             sighting.offset_s, sighting.untimely = frame.stamp - now, now
             raise Dropped("stale")
+        gap_s = abs(frame.stamp - sighting.statement.time) if sighting.statement else math.inf
+        if gap_s < self.interval_s / limits.FRAMES_PER_PERIOD:
+            raise Dropped("rate")
         self.note(agent, read_statement(self.network, frame), now)
         return sighting.statement
 

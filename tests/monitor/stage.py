@@ -1,0 +1,54 @@
+"""A monitor with no broker, and agents that say whatever a test wants, properly signed."""
+
+import msgpack
+
+from agentd.monitor.overview import Surveyor
+from agentd.monitor.witness import Witness
+from agentd.network.keys import DerivedKeys
+from agentd.topics import Kind, Route
+from agentd.wire import Wire
+
+from support import network_of
+
+NOW = 1_800_000_000.0
+
+
+class Stage:
+    def __init__(self, document):
+        self.network = network_of(document)
+        self.witness = Witness(self.network, testbed=True)
+        self.witness.listening_since = NOW - 1000
+        self.wire = Wire(self.network, DerivedKeys(self.network))
+
+    def send(self, agent, payload, now=NOW, stamp=None, kind=Kind.REPORT):
+        data = self.wire.seal(kind, agent, now if stamp is None else stamp, payload)
+        return self.witness.receive(self.witness.topics.of(Route(kind, agent)), data, now)
+
+    def record(self, index, value=20.0, half_width=1.0, now=NOW, **fields):
+        def every(number):
+            return dict.fromkeys(self.network.labels, number)
+
+        return {
+            "agent": self.network.names[index],
+            "round": 1,
+            "time": now,
+            "status": "unknown" if half_width is None else "ok",
+            "estimate": every(value),
+            "lower": every(None if half_width is None else value - half_width),
+            "upper": every(None if half_width is None else value + half_width),
+            "heard": 4,
+            "silent": [],
+            "suspects": [],
+            "dropped": {},
+            "sensor": {"ok": True, "error": None},
+        } | fields
+
+    def report(self, index, value=20.0, half_width=1.0, now=NOW, **fields):
+        record = self.record(index, value, half_width, now, **fields)
+        return self.send(index, msgpack.packb(record), now)
+
+    def overview(self, now=NOW):
+        return Surveyor(self.witness).overview(now)
+
+    def troubles(self, now=NOW):
+        return {s.name: s.troubles for s in self.overview(now).agents if s.troubles}
