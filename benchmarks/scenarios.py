@@ -149,6 +149,7 @@ class Scenario:
         states = ["x", "y"][: len(transition)]
         self._sensors(states, mixed=False)
         self.settling = 40
+        self.testbed.pop("skew", None)  # its bounds assume that clocks agree on the step
         noise = self.rng.choice([0, 1e-4, 0.01])
         return {"states": states, "transition": transition, "process_noise": [noise] * len(states)}
 

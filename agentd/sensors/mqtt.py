@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, model_validator
 
-from agentd.estimators.contract import Sample
+from agentd.estimators.contract import Sample, Sampler
 from agentd.network.schema import Url
 from agentd.network.validation import OneOrMany
 from agentd.sensors import fields
@@ -15,7 +15,6 @@ from agentd.sensors.contract import (
     Fault,
     Reading,
     Rig,
-    Sampler,
     Seconds,
     Sensor,
     Site,

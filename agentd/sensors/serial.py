@@ -11,13 +11,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from agentd.estimators.contract import Sampler
 from agentd.network.validation import Number, OneOrMany
 from agentd.sensors import fields
 from agentd.sensors.contract import (
     Fault,
     Reading,
     Rig,
-    Sampler,
     Seconds,
     Sensor,
     Site,

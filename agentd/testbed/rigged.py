@@ -39,6 +39,8 @@ class RiggedHost(ByzantineHost):
         if not (weather := Weather(network)).calm:
             self._links = {i: Links(weather, i, senders) for i, senders in self._senders.items()}
         self._skews_s = _skews(network)
+        if self.world.moves:  # a daemon starts its rounds by its own clock, so whole steps count
+            self._skews_s = [round(s / network.period_s) * network.period_s for s in self._skews_s]
         self._crashes = [
             (
                 crash,
