@@ -96,8 +96,8 @@ services:
     <<: *agentd
     profiles: [monitoring]
     entrypoint: ["agentd", "export", "/network/greenhouse.toml", "--broker", "mqtt://broker", "--testbed"]
-    command: [--prometheus, "9464", --bind, 0.0.0.0]
-    ports: ["127.0.0.1:${EXPORTER_PORT:-9464}:9464"]
+    command: [--prometheus, "9478", --listen, 0.0.0.0]
+    ports: ["127.0.0.1:${EXPORTER_PORT:-9478}:9478"]
 
   prometheus:
     image: ${PROMETHEUS_IMAGE:-prom/prometheus}

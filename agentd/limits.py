@@ -1,5 +1,6 @@
 """Every stated limit. docs/limits.md gives the reasons."""
 
+# Files
 NETWORK_FILE_BYTES = 4 * 2**20
 CSV_BYTES = 64 * 2**20
 NAME_CHARACTERS = 64
@@ -10,9 +11,34 @@ COEFFICIENTS = 20_000_000  # rows times states, over all distinct `observes`
 SHORTEST_PERIOD_S = 0.001
 BROKERS = 8  # for one agent
 
+# The wire
 MAGNITUDE = 1e100  # of any number in a file, a reading or a message
 FRAME_BYTES = 2**20
 PACKET_BYTES = FRAME_BYTES + 1024  # for brokers: a frame and its topic
 FRAMES_PER_PERIOD = 4  # from one sender on one topic, by their stamps
 FORGERIES_PER_PERIOD = 8  # signature checks wasted on a sender whose tags work
 TAGGED_LISTENERS = 64
+
+# Sensors
+SENSOR_BYTES = 2**16  # of a file, a line, a message or a command's output
+SERIAL_LINE_BYTES = 4096
+ERROR_CHARACTERS = 240
+
+# What a monitor takes from one report
+TEXT_CHARACTERS = 300  # of a sender's own words; the rest is cut
+DROP_REASONS = 32
+UNKNOWN_AGENTS = 256  # that a sender with another copy of the file may name
+
+# Estimators' work
+FILTER_WORK = 50_000_000  # (rows + states seen)³, summed over the distinct sensors of all clusters
+PAIRS_TIMES_AGENTS = 20_000_000
+SOURCE_SETS = 20_000  # distinct sets of agents that tell some pair apart
+REGRESSION_ROWS = 2_000  # that one agent hears
+REGRESSION_REMOVALS = 1_000_000  # in one agent's round
+REGRESSION_WORK = 100_000_000  # in one agent's round, as regression/removals.py counts it
+
+# What `check` searches before it says "not decided"
+REDUCED_GRAPH_AGENTS = 12  # past this, only a complete graph is decided
+RELAY_SEARCH_STEPS = 500_000  # agents visited by the exact search, before it gives up
+CUT_SEARCH_WORK = 6_000_000_000  # coefficients visited for one network and one value of `faults`
+BROKER_LOSSES = 40  # the most sets of lost brokers that are tried

@@ -52,11 +52,14 @@ class Mailbox:
             return []
         return sorted(self._slots.keys() - {message.sender for message in heard})
 
-    def clock_offsets(self, silent: Sequence[int]) -> dict[int, float]:
-        """For those of the silent whose messages do arrive, how far off their stamps are."""
+    def clock_offsets(self, silent: Sequence[int], waited_s: float) -> dict[int, float]:
+        """For those of the silent whose messages do arrive, how far off their stamps are.
+
+        `waited_s` is how long a message lies about before it is collected.
+        """
         stale = ((agent, self._stale[agent]) for agent in silent if agent in self._stale)
         return {
-            agent: round(stamp - came, 1)
+            agent: round(stamp - came + waited_s, 1)
             for agent, (came, stamp) in stale
             if abs(self._now - came) <= self._max_age_s
         }

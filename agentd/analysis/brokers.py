@@ -6,12 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
+from agentd import limits
 from agentd.analysis.verdict import Section
 from agentd.analysis.wording import counted
 from agentd.network import Network
 from agentd.network.brokers import Broker
-
-BROKER_LOSSES = 40  # the most sets of lost brokers that are tried
 
 
 def broker_section(network: Network, is_safe: Callable[[Network], bool] | None) -> Section:
@@ -45,7 +44,7 @@ def _spare(
     tried = 0
     for count in range(1, len(shortest)):
         for lost in combinations(every, count):
-            if (tried := tried + 1) > BROKER_LOSSES:
+            if (tried := tried + 1) > limits.BROKER_LOSSES:
                 return count - 1, None
             links = _without(network, lost).links
             same = np.array_equal(links.degrees, network.links.degrees)

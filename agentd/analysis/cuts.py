@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd import limits
 from agentd.arrays import Floats, Indices, Mask
 from agentd.estimators.regression.fit import Fit, balanced, lengths, shape_of
 from agentd.estimators.regression.removals import Batch, choices
 
-CUT_SEARCH_WORK = 6_000_000_000  # coefficients visited for one network and one value of `faults`
 _STEP_WORK = 20_000  # what a step costs besides its coefficients
 _ZERO = 1e-7  # what is left of a unit row that the others explain
 
@@ -72,7 +72,7 @@ class CutSearch:
         removed = most * int(counts.max())
         work = math.comb(len(counts), most) * (1000 + 100 * removed**2 + removed**3)
         searching = math.comb(shape.basis.shape[1] + most, most) * 4 * _STEP_WORK  # roughly
-        if not 0 < work < min(searching, CUT_SEARCH_WORK // 4):
+        if not 0 < work < min(searching, limits.CUT_SEARCH_WORK // 4):
             return False
         self._spend(work)
         parts = (
@@ -126,5 +126,5 @@ class CutSearch:
 
     def _spend(self, coefficients: int) -> None:
         self._work += _STEP_WORK + coefficients
-        if self._work > CUT_SEARCH_WORK:
+        if self._work > limits.CUT_SEARCH_WORK:
             raise Undecided

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from agentd import limits
 from agentd.analysis.bitgraph import is_complete
 from agentd.analysis.forecast import ROUNDS
-from agentd.analysis.reduced import REDUCED_GRAPH_AGENTS, log10_count, reduced_graphs
+from agentd.analysis.reduced import log10_count, reduced_graphs
 from agentd.analysis.relay import relays_reach
 from agentd.analysis.verdict import Section
 from agentd.analysis.wording import named
@@ -127,7 +128,7 @@ def _local(network: Network, residues: Floats) -> Part:
     """Assumption 2, the condition on reduced graphs, and Theorem 3."""
     single, informed = reduced_graphs(network.voices, network.faults, residues < 1)
     growing = np.flatnonzero((residues > 1).any(axis=1))
-    undecided = f"not decided past {REDUCED_GRAPH_AGENTS} agents"
+    undecided = f"not decided past {limits.REDUCED_GRAPH_AGENTS} agents"
     holds: bool | None = False
     if growing.size:
         why = f"fails: the step of {named(network, growing)} enlarges some errors"

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd import limits
 from agentd.analysis.bitgraph import BitGraph, each, is_complete, to_mask
 from agentd.arrays import Indices, Mask
 from agentd.network.graph import Graph
 
-SEARCH_STEPS = 500_000  # agents visited by the exact search, before it gives up
 _COUNTED_HOPS = 8  # each is a dense matrix product
 _DENSE = 0.1  # the share of pairs linked at which counting is the quicker proof
 _SHUFFLES = 3
@@ -106,7 +106,7 @@ class _Search:
 
     def __init__(self, graph: BitGraph, faults: int, hops: int) -> None:
         self._graph, self._faults, self._hops = graph, faults, hops
-        self._steps = SEARCH_STEPS
+        self._steps = limits.RELAY_SEARCH_STEPS
 
     def starved(self) -> Gap | None:
         """A gap made by removing all that one agent hears, or all that hear it."""

@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd import limits
 from agentd.analysis.bitgraph import is_complete
 from agentd.arrays import Indices, Mask
 from agentd.network.graph import Graph
-
-REDUCED_GRAPH_AGENTS = 12  # past this, only a complete graph is decided
 
 
 class Reduced(NamedTuple):
@@ -31,7 +30,7 @@ def reduced_graphs(graph: Graph, faults: int, learners: Mask) -> Reduced:
     size, enough = len(graph), bool(learners.sum(axis=0).min() > 2 * faults)
     if is_complete(graph):
         return Reduced(size > 3 * faults, enough)
-    if size > REDUCED_GRAPH_AGENTS:
+    if size > limits.REDUCED_GRAPH_AGENTS:
         return Reduced(None, None if enough else False)
     hears = np.zeros((size, size), np.intp)
     for row, heard in zip(hears, graph.hears, strict=True):

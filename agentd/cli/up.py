@@ -76,10 +76,13 @@ def up(
                 f"{len(network.members)} agents, {len(network.testbed.liars)} of them lying, on "
                 f"{'the broker' if broker else broker_program()} at {url}"
             )
-            console.say(
-                f"To follow them: agentd tail {shlex.quote(str(file))} --testbed --broker {url}"
+            hint = f"To follow them: agentd tail {shlex.quote(str(file))} --testbed --broker {url}"
+            console.say(hint)
+            show = (
+                None
+                if as_json
+                else stack.enter_context(live_view(network, trace, rounds, hint=hint))
             )
-            show = None if as_json else stack.enter_context(live_view(network, trace, rounds))
             while len(trace.errors) != rounds:
                 trace.add(outcome := fleet.next_round())
                 overruns = fleet.overruns

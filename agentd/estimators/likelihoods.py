@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd import limits
 from agentd.arrays import Floats, Mask
 from agentd.estimators.averaging import SIGMAS, WILD_RUN
 from agentd.estimators.contract import UNBOUNDED
@@ -12,8 +13,6 @@ from agentd.network import Network
 from agentd.network.models import Gaussian
 
 STRONGEST = 25.0  # the most that one reading counts, in logs: too little to overturn a sure belief
-PAIRS_TIMES_AGENTS = 20_000_000
-SOURCE_SETS = 20_000  # distinct sets of agents that tell some pair apart
 _PAIRS_NAMED = 50  # for each such set
 
 
@@ -77,8 +76,8 @@ class Distinction(NamedTuple):
 def distinctions(network: Network) -> list[Distinction]:
     """Every pair of hypotheses, grouped by who can tell it apart."""
     count, agents = len(network.labels), len(network.members)
-    if count * (count - 1) // 2 * agents > PAIRS_TIMES_AGENTS:
-        problem = f"pairs of them times agents pass the limit of {PAIRS_TIMES_AGENTS:,}; merge some"
+    if count * (count - 1) // 2 * agents > limits.PAIRS_TIMES_AGENTS:
+        problem = f"pairs of them times agents pass the limit of {limits.PAIRS_TIMES_AGENTS:,}; merge some"
         raise network.error("model.hypotheses", problem)
     classes = np.zeros((count, agents), np.int16)  # equal where an agent's likelihoods are
     for agent, member in enumerate(network.members):
@@ -92,9 +91,7 @@ def distinctions(network: Network) -> list[Distinction]:
         for second, sources in enumerate(differ.view(f"V{agents}").ravel().tolist(), first + 1):
             if len(pairs := found.setdefault(sources, [])) < _PAIRS_NAMED:
                 pairs.append((first, second))
-        if len(found) > SOURCE_SETS:
-            problem = (
-                f"over the limit of {SOURCE_SETS:,} sets of agents tell them apart; merge some"
-            )
+        if len(found) > limits.SOURCE_SETS:
+            problem = f"over the limit of {limits.SOURCE_SETS:,} sets of agents tell them apart; merge some"
             raise network.error("model.hypotheses", problem)
     return [Distinction(np.frombuffer(key, bool), pairs) for key, pairs in found.items()]

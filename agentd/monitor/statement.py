@@ -19,16 +19,15 @@ from agentd.network import Network
 from agentd.network.models import HypothesisModel
 from agentd.wire import Dropped, Frame
 
-TEXT_CHARACTERS = 300  # of a sender's own words; the rest is cut
-DROP_REASONS = 32
-UNKNOWN_AGENTS = 256  # that a sender with another copy of the file may name
-
 _LARGEST = 10 * limits.MAGNITUDE  # an honest mean of numbers at the limit may round past it
 Number = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Word = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,32}$")]
 Text = Annotated[
-    str, AfterValidator(lambda text: printable(text[:TEXT_CHARACTERS])[:TEXT_CHARACTERS])
+    str,
+    AfterValidator(
+        lambda text: printable(text[: limits.TEXT_CHARACTERS])[: limits.TEXT_CHARACTERS]
+    ),
 ]
 
 
@@ -63,7 +62,7 @@ class Statement(_Strict):
     heard: Count
     silent: list[str]
     suspects: list[str]
-    dropped: Annotated[dict[Word, Count], Field(max_length=DROP_REASONS)]
+    dropped: Annotated[dict[Word, Count], Field(max_length=limits.DROP_REASONS)]
     sensor: Sensor
     clock: dict[str, Number] = {}
     roster: Word | None = None
@@ -81,7 +80,7 @@ class Statement(_Strict):
 
 def read_statement(network: Network, frame: Frame) -> Statement:
     """What an authentic report frame says. Raises `Dropped`."""
-    most_names = len(network.members) + UNKNOWN_AGENTS
+    most_names = len(network.members) + limits.UNKNOWN_AGENTS
     most_entries = max(most_names, len(network.labels))
     # Each name and label comes at most three times, and a label's characters take up to 4 bytes.
     entry_bytes = 3 * (limits.NAME_CHARACTERS + 12)

@@ -10,10 +10,11 @@ from contextlib import asynccontextmanager, suppress
 
 from pydantic import Field, PrivateAttr, field_validator
 
+from agentd import limits
 from agentd.estimators.contract import Sampler
 from agentd.network.validation import OneOrMany
 from agentd.sensors import fields
-from agentd.sensors.contract import SENSOR_BYTES, Fault, Rig, Site, Text
+from agentd.sensors.contract import Fault, Rig, Site, Text
 from agentd.sensors.threads import Answer, Polled
 
 _PRIVATE = ("AGENTD_MQTT_", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "WATCHDOG_")
@@ -81,11 +82,13 @@ class Command(Polled):
                 selector.register(pipe, selectors.EVENT_READ, output)
             while selector.get_map() and (left_s := give_up - time.monotonic()) > 0:
                 for key, _ in selector.select(min(left_s, 3600)):
-                    key.data.extend(chunk := os.read(key.fd, SENSOR_BYTES))
+                    key.data.extend(chunk := os.read(key.fd, limits.SENSOR_BYTES))
                     if not chunk:
                         selector.unregister(key.fd)
-                    elif len(key.data) > SENSOR_BYTES:
-                        raise Fault(f"{self.command[0]} printed more than {SENSOR_BYTES} bytes")
+                    elif len(key.data) > limits.SENSOR_BYTES:
+                        raise Fault(
+                            f"{self.command[0]} printed more than {limits.SENSOR_BYTES} bytes"
+                        )
             if not selector.get_map():
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(give_up - time.monotonic())

@@ -19,15 +19,12 @@ from agentd.network.validation import Number, OneOrMany, Table
 if TYPE_CHECKING:
     from agentd.mqtt import Access
 
-ERROR_CHARACTERS = 240
-SENSOR_BYTES = 2**16  # of a file, a line, a message or a command's output
-
 
 class Fault(Exception):
     """Why there is no reading. It may quote a device, so its text is cut and made printable."""
 
     def __init__(self, problem: str) -> None:
-        super().__init__(printable(problem[:ERROR_CHARACTERS])[:ERROR_CHARACTERS])
+        super().__init__(printable(problem[: limits.ERROR_CHARACTERS])[: limits.ERROR_CHARACTERS])
 
 
 Reading = float | Fault | None  # of one row; None is nothing new

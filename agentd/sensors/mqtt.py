@@ -6,12 +6,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, model_validator
 
+from agentd import limits
 from agentd.estimators.contract import Sample, Sampler
 from agentd.network.schema import Url
 from agentd.network.validation import OneOrMany
 from agentd.sensors import fields
 from agentd.sensors.contract import (
-    SENSOR_BYTES,
     Fault,
     Reading,
     Rig,
@@ -105,8 +105,8 @@ class Device:
     def hear(self, payload: bytes, retained: bool) -> None:
         sensor = self._sensor
         try:
-            if len(payload) > SENSOR_BYTES:
-                raise Fault(f"the message is larger than {SENSOR_BYTES} bytes")
+            if len(payload) > limits.SENSOR_BYTES:
+                raise Fault(f"the message is larger than {limits.SENSOR_BYTES} bytes")
             text = payload.decode(errors="replace")
             readings, age_s = self._in_json(text) if sensor.json_path else ([self._bare(text)], 0)
             if retained:

@@ -11,6 +11,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from agentd import limits
 from agentd.estimators.contract import Sampler
 from agentd.network.validation import Number, OneOrMany
 from agentd.sensors import fields
@@ -28,7 +29,6 @@ from agentd.sensors.threads import in_thread
 
 _QUIET_S = 0.1  # a port that is silent for so long after opening is between two lines
 _REOPEN_S = 0.5
-_LINE_BYTES = 4096
 _IN_USE = "another program or sensor has the port; one table with `columns` can serve several rows"
 _LINE_END = re.compile(rb"[\r\n]")
 
@@ -87,5 +87,5 @@ class Serial(Sensor):
                     if line.strip() and not torn:
                         yield line.decode(errors="replace")
                     torn = False
-                if len(pending) > _LINE_BYTES:
+                if len(pending) > limits.SERIAL_LINE_BYTES:
                     pending, torn = b"", True

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from agentd.sensors.contract import SENSOR_BYTES, Fault, Site, Text
+from agentd import limits
+from agentd.sensors.contract import Fault, Site, Text
 from agentd.sensors.fields import number
 from agentd.sensors.threads import Answer, Polled
 
@@ -16,7 +17,7 @@ _CACHED_S = {"rpi_volt": 2.0, "dht11": 2.0}  # drivers that do not say so in a f
 def read_file(path: Path) -> str:
     try:
         with FileIO(path) as file:
-            return file.read(SENSOR_BYTES).decode(errors="replace").strip()
+            return file.read(limits.SENSOR_BYTES).decode(errors="replace").strip()
     except OSError as error:  # one from a driver names no file
         raise Fault(f"{path}: {error.strerror}") from None
 

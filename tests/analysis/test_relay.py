@@ -3,6 +3,7 @@ import pytest
 from analysis.small_networks import BROKERS, hears_of, reached, subsets, without
 
 import agentd
+from agentd import limits
 from agentd.analysis import find_problems, paths
 from agentd.analysis.bitgraph import BitGraph
 from agentd.analysis.relay import hop_limit
@@ -52,7 +53,7 @@ def test_gaps_quick_proofs_and_the_search_agree_with_brute_force():
 def test_a_search_that_gives_up_proves_nothing(monkeypatch):
     network = network_of(thermometers(12, relay=True, topology={"ring": 1}, max_age=11.0))
     assert not find_problems(network)
-    monkeypatch.setattr(paths, "SEARCH_STEPS", 5)
+    monkeypatch.setattr(limits, "RELAY_SEARCH_STEPS", 5)
     assert "too many cases" in find_problems(network)[0].message
 
 

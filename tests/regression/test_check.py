@@ -8,6 +8,7 @@ import pytest
 from regression.problems import document_of, random_rows, undetermined
 
 import agentd
+from agentd import limits
 from agentd.analysis import cuts, find_problems
 from benchmarks.regression import grid, rows_of
 
@@ -72,7 +73,7 @@ def test_judges_each_agent_by_what_it_hears():
 
 def test_not_decided_is_not_safe(monkeypatch):
     assert agentd.check(agentd.load("example:grid")).safe
-    monkeypatch.setattr(cuts, "CUT_SEARCH_WORK", 1000)
+    monkeypatch.setattr(limits, "CUT_SEARCH_WORK", 1000)
     verdict = agentd.check(agentd.load("example:grid"))
     assert not verdict.safe
     assert verdict.problems[0].message.startswith("not decided")

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd import limits
 from agentd.arrays import Floats, Indices, Mask
 from agentd.estimators.observer import subspaces
 from agentd.network import Network
 
-FILTER_WORK = 50_000_000  # (rows + states seen)³, summed over the distinct sensors of all clusters
 DEAD_ENDS = 2_000  # intersections tried in vain in one cluster, before the search turns greedy
 
 
@@ -53,11 +53,11 @@ def clusters(network: Network, transition: Floats) -> Iterator[Cluster]:
         for key in sorted(kinds):  # by value, so that the order of the agents does not matter
             rows = np.frombuffer(key, "<f8").reshape(-1, len(states))
             sights.append(Sight(rows, subspaces.seen_by(rows, within, blocks), kinds[key]))
-            if (work := work + (len(rows) + len(sights[-1].space)) ** 3) > FILTER_WORK:
+            if (work := work + (len(rows) + len(sights[-1].space)) ** 3) > limits.FILTER_WORK:
                 raise network.error(
                     "model.transition",
                     f"couples too many states: the sensors' filters pass the limit of "
-                    f"{FILTER_WORK:,} operations a round; use fewer states or kinds of sensor",
+                    f"{limits.FILTER_WORK:,} operations a round; use fewer states or kinds of sensor",
                 )
         yield Cluster(states, sights)
 

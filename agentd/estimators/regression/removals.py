@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agentd import limits
 from agentd.arrays import Floats, Indices, Mask
 from agentd.errors import FileError
 from agentd.estimators.regression.fit import shape_of
 from agentd.network import Network
 
-REGRESSION_ROWS = 2_000  # that one agent hears
-REGRESSION_REMOVALS = 1_000_000  # in one agent's round
-REGRESSION_WORK = 100_000_000  # in one agent's round, as `_work` counts it
 _BATCH_NUMBERS = 2**17  # in one array, so that it stays in the processor's cache
 
 
@@ -38,20 +36,20 @@ def overload(network: Network) -> FileError | None:
     counts = np.array([len(member.rows) for member in network.members])
     for name, agent in network.indices.items():
         heard = counts[audience(network, agent)]
-        if (rows := heard.sum()) > REGRESSION_ROWS:
+        if (rows := heard.sum()) > limits.REGRESSION_ROWS:
             return network.error(
                 f"agents.{name}",
-                f"hears {rows:,} rows, over regression's limit of {REGRESSION_ROWS:,}; "
+                f"hears {rows:,} rows, over regression's limit of {limits.REGRESSION_ROWS:,}; "
                 "let it hear fewer agents, or split the network",
             )
         removals, work = _work(heard, len(network.labels), network.faults)
-        if removals > REGRESSION_REMOVALS or work > REGRESSION_WORK:
+        if removals > limits.REGRESSION_REMOVALS or work > limits.REGRESSION_WORK:
             return network.error(
                 "faults",
                 f"each round, {name} would solve for {len(network.labels):,} states without every "
                 f"{network.faults} of the {np.count_nonzero(heard):,} sensing agents that it "
-                f"hears, which is over regression's budget of {REGRESSION_REMOVALS:,} removals and "
-                f"{REGRESSION_WORK:,} steps; lower faults, or let it hear fewer agents",
+                f"hears, which is over regression's budget of {limits.REGRESSION_REMOVALS:,} removals and "
+                f"{limits.REGRESSION_WORK:,} steps; lower faults, or let it hear fewer agents",
             )
     return None
 
