@@ -9,7 +9,9 @@ from agentd.cli import console, options
 
 
 def init(
-    file: Annotated[Path, typer.Argument(metavar="[FILE]", help="Where.")] = Path("network.toml"),
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What to write.")] = Path(
+        "network.toml"
+    ),
     example: Annotated[
         str | None, typer.Option(metavar="NAME", help="Copy a bundled example, such as energy.")
     ] = None,
@@ -44,7 +46,9 @@ def enrol(
 
 def broker_config(
     file: options.File,
-    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where.")] = Path("broker"),
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="What to fill.")] = Path(
+        "broker"
+    ),
     installed_in: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="Where Mosquitto will find the files, if not in FOLDER."),

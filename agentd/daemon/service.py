@@ -25,6 +25,7 @@ from agentd.report import Report
 log = logging.getLogger(__name__)
 
 _FIRST_CONNECTION_S = 1.0  # rounds go on without a broker after this
+_FIRST_REVIEW_S = 0.1  # by when the first round has published
 # While a thread computes, a round waits this long for the interpreter after each system call.
 _SWITCH_INTERVAL_S = 0.0002
 
@@ -50,7 +51,7 @@ class Service:
         self._samplers: dict[str, Sampler] = {}
         self.daemon = daemon = _Pausable(launch.host(network, self._sampler), launch.access)
         self._store = launch.state_folder and Store(launch.state_folder, daemon.health)
-        self._round_ended, self._adopted = asyncio.Event(), asyncio.Event()
+        self._adopted = asyncio.Event()
         daemon.hooks.append(Journal())
         daemon.hooks.append(self._after_round)
 
@@ -66,7 +67,6 @@ class Service:
 
     def _after_round(self, reports: list[Report]) -> None:
         host = self.daemon.host
-        self._round_ended.set()
         self._supervisor.expect_round(host.network.period_s)
         if self._store:
             self._store.save_if_due(host)
@@ -105,7 +105,7 @@ class Service:
                 await self._store.save(daemon.host)
 
     async def _review_each_network(self) -> None:
-        await self._round_ended.wait()
+        await asyncio.sleep(_FIRST_REVIEW_S)
         while True:
             self._adopted.clear()
             try:

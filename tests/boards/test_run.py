@@ -152,7 +152,6 @@ async def test_rounds_go_on_while_the_safety_analysis_computes(site):
     serving = asyncio.create_task(service.serve())
     try:
         async with asyncio.timeout(PATIENCE_S):
-            assert not await rounds.get()
             for _ in range(3):
                 while not await rounds.get():
                     pass

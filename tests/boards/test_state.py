@@ -200,8 +200,8 @@ def test_a_killed_agent_goes_on_from_its_last_save_and_a_stopped_one_from_its_la
 
 
 DISK_FAULTS = {
-    "No space left on device": "! head -c 99999 /dev/zero >filler",
-    "Read-only file system": "rm -f filler && mount -o remount,bind,ro $PWD",
+    "No space left on device": "! head -c 99999 /dev/zero >>filler",
+    "Read-only file system": "mount -o remount,bind,ro $PWD",
 }
 
 
@@ -228,15 +228,17 @@ def test_a_full_or_read_only_disk_loses_no_state_and_stops_no_estimate(site):
             "sh",
             "-c",
         ]
-        return subprocess.run([*entering, "sh", "-c", f'cd "$0" && {script}', disk]).returncode == 0
+        shell = [*entering, "sh", "-c", f'cd "$0" && {script}', disk]
+        return subprocess.run(shell, capture_output=True).returncode == 0
 
     wait_until(lambda: "a0: " in agent.stderr and list(folder.glob("*.json")), "it has saved")
     saved = on_disk(folder)
     for reason, fault in DISK_FAULTS.items():
-        wait_until(lambda fault=fault: inside(fault), "the disk fails")
+        # Again and again, since a save that is under way frees a block or holds the mount.
+        wait_until(lambda f=fault, r=reason: inside(f) and r in agent.stderr, "the disk fails")
         record = report("a0", lambda record, reason=reason: record["daemon"]["storage"] == reason)
         assert record["status"] == "ok" and on_disk(folder) >= saved
-    assert inside("mount -o remount,bind,rw $PWD")
+    assert inside("mount -o remount,bind,rw $PWD && rm filler")
     report("a0", lambda record: record["daemon"]["storage"] is None)
     assert on_disk(folder) > saved
-    assert agent.stderr.count("cannot save state") == 2
+    assert agent.stderr.count("Read-only file system") == 1
