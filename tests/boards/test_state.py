@@ -219,15 +219,7 @@ def test_a_full_or_read_only_disk_loses_no_state_and_stops_no_estimate(site):
     folder = Path(f"/proc/{pid}/root{disk}")
 
     def inside(script):
-        entering = [
-            program("nsenter"),
-            f"-t{pid}",
-            "-m",
-            "-U",
-            "--preserve-credentials",
-            "sh",
-            "-c",
-        ]
+        entering = [program("nsenter"), f"-t{pid}", "-m", "-U", "--preserve-credentials"]
         shell = [*entering, "sh", "-c", f'cd "$0" && {script}', disk]
         return subprocess.run(shell, capture_output=True).returncode == 0
 
