@@ -41,7 +41,7 @@ class Agent:
             self.estimator.fuse(self.heard, now),
             len(self.heard),
             silent,
-            mailbox.clock_offsets(silent, self._network.deadline_s) if silent else {},
+            mailbox.clock_offsets(silent, self._network.period_s / 2) if silent else {},
             dict(mailbox.dropped),
             self._sensor_error,
         )

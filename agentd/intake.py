@@ -14,6 +14,8 @@ from agentd.wire import Dropped, Wire, decode, encode
 
 Mail = dict[int, dict[int, Message]]  # by the neighbour that passed it on, then by its origin
 
+_SMALL = bytes(byte for byte in range(256) if byte & 0x7F < 0x54)  # exponents below 1e96
+
 
 class Intake:
     """Holds what arrives between two deadlines: one slot for each link and origin."""
@@ -21,6 +23,7 @@ class Intake:
     def __init__(self, plan: Plan, wire: Wire, audience: Mapping[int, list[int]]) -> None:
         """`audience` lists, for each sender, the local agents that hear it."""
         self._plan, self._wire, self._audience = plan, wire, audience
+        self._size = lru_cache(None)(plan.size)
         self._gates: dict[Route, Gate] = {}
         self._relayed = lru_cache(16 * len(plan.network.members))(self._open_relayed)
         self.copies = False  # whether frames come through several brokers
@@ -76,10 +79,11 @@ class Intake:
         return self._gates[route]
 
     def _checked(self, message: Message) -> Message:
-        if len(message.payload) != self._plan.size(message.sender) * WIRE_FLOAT.itemsize:
+        if len(message.payload) != self._size(message.sender) * WIRE_FLOAT.itemsize:
             raise Dropped("shape")
-        magnitudes = np.abs(np.frombuffer(message.payload, WIRE_FLOAT))
-        if not np.maximum.reduce(magnitudes, initial=0) <= UNBOUNDED:  # NaN fails too
+        # Only a number whose last byte is large can be out of range, so numpy is rarely needed.
+        large = message.payload[7::8].translate(None, _SMALL)
+        if large and not (np.abs(np.frombuffer(message.payload, WIRE_FLOAT)) <= UNBOUNDED).all():
             raise Dropped("value")
         return message
 

@@ -31,16 +31,34 @@ def measure(kind, agents, reach, period_s=1.0, rounds=8, **keys):
         return sum(daemons) / agents, brokers / agents, mean(map(rig.memory_mib, pids))
 
 
-def single(neighbours):
-    shape = neighbours + 1, neighbours // 2
-    runs = [(measure("agentd", *shape), measure("plain", *shape)) for _ in range(REPEATS)]
-    row(
-        neighbours,
-        spread(1e3 * ours[0] for ours, _ in runs),
-        spread(1e3 * plain[0] for _, plain in runs),
-        spread(ours[0] / plain[0] for ours, plain in runs),
-        spread(1e6 * ours[1] / (neighbours + 1) for ours, _ in runs),
-    )
+def alone(neighbours, spread_s):
+    """CPU seconds per round of one agentd and one plain daemon, side by side, three times over."""
+    agents = neighbours + 1
+    with rig.bench() as (processes, broker):
+        path = rig.write_network(processes.folder, rig.ring(agents, agents))
+        processes.start(sys.executable, "-m", "benchmarks.neighbours", path, broker.port, spread_s)
+        ours = processes.agentd("run", path, "a0", "--testbed", "--broker", broker.url)
+        plain = processes.start(sys.executable, PLAIN, broker.port, 0, agents, agents, 1.0)
+        rig.settle(pids := [ours.popen.pid, plain.popen.pid])
+        costs = [rig.cpu_per_round(pids, 1.0, 6) for _ in range(REPEATS)]
+        tail = processes.agentd("tail", path, "--testbed", "--json", "--broker", broker.url)
+        [report, *_] = rig.wait_until(tail.records, "it reports")
+        assert report["heard"] == neighbours and not report["dropped"]
+        return costs
+
+
+def compare(neighbours, how, costs):
+    columns = (spread(1e3 * cost for cost in column) for column in zip(*costs, strict=True))
+    row(neighbours, how, *columns, spread(ours / plain for ours, plain in costs))
+
+
+def crowd(neighbours):
+    runs = [
+        [measure(kind, neighbours + 1, neighbours) for kind in ("agentd", "plain")]
+        for _ in range(REPEATS)
+    ]
+    compare(neighbours, "All on two cores", [(ours[0], plain[0]) for ours, plain in runs])
+    return [ours[1] / (neighbours + 1) for ours, _ in runs]
 
 
 def hosted():
@@ -55,7 +73,12 @@ def hosted():
 
 
 if __name__ == "__main__":
-    heading("Neighbours", "agentd, ms", "Plain daemon, ms", "Ratio", "Broker, µs a delivery")
-    for count in (6, 24, 40):
-        single(count)
+    heading("Neighbours", "Their messages", "agentd, ms", "Plain daemon, ms", "Ratio")
+    for count in (5, 24, 40, 160):
+        compare(count, "Over 50 ms", alone(count, 0.05))
+    deliveries_s = []
+    for count in (24, 40):
+        compare(count, "In one burst", alone(count, 0))
+        deliveries_s += crowd(count)
+    print(f"\nMosquitto: {spread(1e6 * cost for cost in deliveries_s)} µs a delivery")
     hosted()

@@ -42,6 +42,8 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
 
     import uvloop
 
+    from agentd.signals import on_signal
+
     async def supervise() -> None:
         task = asyncio.ensure_future(main)
 
@@ -50,7 +52,7 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
                 task.cancel()
 
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop)
+            on_signal(number, stop)
         with suppress(asyncio.CancelledError):
             await task
 

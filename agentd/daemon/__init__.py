@@ -17,6 +17,7 @@ from agentd.daemon.schedule import wait_for_next
 from agentd.host import Host
 from agentd.network.brokers import Broker
 from agentd.report import Report
+from agentd.signals import LONGEST_NAP_S
 from agentd.topics import Kind, Route
 
 Hook = Callable[[list[Report]], None]  # called after every round; it must not block
@@ -38,6 +39,7 @@ class Daemon:
         self.host = host
         self.health = Health()
         self.hooks: list[Hook] = []
+        self.between_rounds = asyncio.Lock()
         self._reported_step = -math.inf
         self._sensor_failures = dict.fromkeys(host.agents, 0)
         network = host.network
@@ -74,7 +76,7 @@ class Daemon:
         ]
 
     def adopt(self, host: Host) -> None:
-        """Go on with `host`, which runs the same agents in the same order. Call it from a hook."""
+        """Go on with `host`, which runs the same agents in order. Hold `between_rounds`."""
         self._outlets = dict(zip(host.agents, self._outlets.values(), strict=True))
         self._sensor_failures = dict(zip(host.agents, self._sensor_failures.values(), strict=True))
         self.host = host
@@ -89,32 +91,54 @@ class Daemon:
         """Wait for a broker. If there is none in time, say why."""
         return await mqtt.first_up(self.connections, timeout_s)
 
-    async def run(self, rounds: int | None = None, start_s: float = 0.0) -> None:
-        """Run so many rounds, or for ever, beginning at once or at the UTC time `start_s`."""
+    async def run(
+        self, rounds: int | None = None, start_s: float = 0.0, *, thrifty: bool = False
+    ) -> None:
+        """Run so many rounds, or for ever, beginning at once or at the UTC time `start_s`.
+
+        If `thrifty`, a short round listens until the next is due, so one wake-up serves both.
+        """
         wait_s, began = start_s - time.time(), None
         for number in islice(count(1), rounds):
-            period_s = self.host.network.period_s
             due_s = time.time() + wait_s
-            await asyncio.sleep(wait_s)
-            previous, began = began, time.monotonic()
-            if previous is not None:
-                self.health.overruns += max(round((began - previous) / period_s) - 1, 0)
-            now = time.time()
-            await self._round(number, due_s if 0 < due_s - now < 0.01 else now)  # timers fire early
-            wait_s = wait_for_next(period_s, time.time(), time.monotonic() - began)
+            if wait_s > 0:
+                await asyncio.sleep(wait_s)
+            async with self.between_rounds:
+                period_s = self.host.network.period_s
+                previous, began = began, time.monotonic()
+                if previous is not None:
+                    self.health.overruns += max(round((began - previous) / period_s) - 1, 0)
+                now = time.time()
+                now = due_s if 0 < due_s - now < 0.01 else now  # timers fire a little early
+                next_due = began + wait_for_next(period_s, now, 0)
+                to_the_end = thrifty and number > 1 and self._can_listen_to_the_end()
+                await self._round(number, now, next_due if to_the_end else None)
+            if to_the_end:
+                wait_s = next_due - time.monotonic()
+            else:
+                wait_s = wait_for_next(period_s, time.time(), time.monotonic() - began)
 
-    async def _round(self, number: int, now: float) -> None:
+    def _can_listen_to_the_end(self) -> bool:
+        """That ages messages by half a round more, and lets a prompt neighbour's next one in."""
+        network = self.host.network
+        return (
+            network.period_s <= min(LONGEST_NAP_S, network.max_age_s / 3)
+            and self.health.round_s < network.period_s / 10
+            and not (network.relay or self.host.plan.keeps_step)
+        )
+
+    async def _round(self, number: int, now: float, deadline: float | None) -> None:
         host, began = self.host, time.monotonic()
         for post in host.speak(number, now):
             topic, data = host.publication(post, now)
             # An attack may post under the name of an agent that does not run here.
             for connection in self._outlets.get(post.route.sender, self.connections):
                 connection.publish(topic, data)
-        busy_s, deadline_s = time.monotonic() - began, host.network.deadline_s
-        await self._listener.listen(max(deadline_s - busy_s, deadline_s / 2))
+        spoken, usual_s = time.monotonic(), host.network.deadline_s
+        await self._listener.listen(max((deadline or began + usual_s) - spoken, usual_s / 2))
         resumed = time.monotonic()
         reports = host.conclude(time.time())
-        self.health.round_s = busy_s + time.monotonic() - resumed
+        self.health.round_s = spoken - began + time.monotonic() - resumed
         self._publish_reports(reports, now)
         for hook in self.hooks:
             hook(reports)

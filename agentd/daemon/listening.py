@@ -10,11 +10,10 @@ import time
 from collections.abc import Sequence
 
 from agentd.mqtt import Connection
+from agentd.signals import nap
 
-_LONGEST_NAP_S = 0.5  # signals and sensors' messages wait for it
 _LIGHT_MESSAGES = 200  # a round; more might fill the socket's buffer
-_WRITE_TURNS = 50  # of the event loop
-_QUIET_S = 0.001
+_WRITE_TURNS, _READ_TURNS = 50, 3  # of the event loop
 
 
 class Listener:
@@ -29,9 +28,8 @@ class Listener:
         end = time.monotonic() + duration_s
         counted, self._counted = self._counted, self._received()
         if self._counted - counted <= _LIGHT_MESSAGES and await self._all_sent():
-            nap_s = min(end - time.monotonic(), _LONGEST_NAP_S)
-            time.sleep(max(nap_s, 0))  # noqa: ASYNC251
-            await self._drain(until=end + duration_s / 2)
+            nap(end - time.monotonic())
+            await self._drain(until=end + duration_s / 4)
         if (left_s := end - time.monotonic()) > 0:
             await asyncio.sleep(left_s)
 
@@ -44,7 +42,9 @@ class Listener:
         return False
 
     async def _drain(self, until: float) -> None:
+        """The loop reads a message a turn. Stop after some turns that bring none."""
         before = None
         while before != (received := self._received()) and time.monotonic() < until:
             before = received
-            await asyncio.sleep(_QUIET_S)
+            for _ in range(_READ_TURNS):
+                await asyncio.sleep(0)

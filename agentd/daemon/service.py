@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import math
+import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 
 from agentd import sensors
 from agentd.daemon import Daemon, reload
@@ -18,9 +20,9 @@ from agentd.daemon.threads import detached
 from agentd.errors import AgentdError, printable, some
 from agentd.estimators.contract import Sample, Sampler
 from agentd.host import Host
-from agentd.mqtt import Access
 from agentd.network import Network
 from agentd.report import Report
+from agentd.signals import on_signal
 
 log = logging.getLogger(__name__)
 
@@ -30,18 +32,6 @@ _FIRST_REVIEW_S = 0.1  # by when the first round has published
 _SWITCH_INTERVAL_S = 0.0002
 
 
-class _Pausable(Daemon):
-    """Whoever holds `between_rounds` may swap the host, without waiting out a long period."""
-
-    def __init__(self, host: Host, access: Access) -> None:
-        super().__init__(host, access)
-        self.between_rounds = asyncio.Lock()
-
-    async def _round(self, number: int, now: float) -> None:
-        async with self.between_rounds:
-            await super()._round(number, now)
-
-
 class Service:
     def __init__(self, launch: Launch, network: Network, review: Callable[[Network], None]) -> None:
         """`review` says what is unsafe in a network. It may take seconds."""
@@ -49,9 +39,10 @@ class Service:
         self._supervisor = Supervisor()
         self._sensors = AsyncExitStack()
         self._samplers: dict[str, Sampler] = {}
-        self.daemon = daemon = _Pausable(launch.host(network, self._sampler), launch.access)
+        self.daemon = daemon = Daemon(launch.host(network, self._sampler), launch.access)
         self._store = launch.state_folder and Store(launch.state_folder, daemon.health)
         self._adopted = asyncio.Event()
+        self._heartbeat = os.environ.get("AGENTD_HEARTBEAT_FILE")
         daemon.hooks.append(Journal())
         daemon.hooks.append(self._after_round)
 
@@ -70,6 +61,9 @@ class Service:
         self._supervisor.expect_round(host.network.period_s)
         if self._store:
             self._store.save_if_due(host)
+        if self._heartbeat and self.daemon.health.brokers_up:
+            with suppress(OSError):  # whoever watches the file will say that it is missing
+                Path(self._heartbeat).touch()
 
     async def serve(self) -> None:
         daemon = self.daemon
@@ -77,12 +71,13 @@ class Service:
         self._launch.warn(daemon.host.network)
         if self._store:
             self._store.restore(daemon.host)
-        with _hangups() as hung_up:
-            async with self._sensors:
-                self._samplers = await self._open_sensors(daemon.host.network)
-                async with daemon.connected():
-                    await daemon.ready(_FIRST_CONNECTION_S)
-                    await self._run(hung_up)
+        on_signal(signal.SIGHUP, (hung_up := asyncio.Event()).set)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # one may have been waiting
+        async with self._sensors:
+            self._samplers = await self._open_sensors(daemon.host.network)
+            async with daemon.connected():
+                await daemon.ready(_FIRST_CONNECTION_S)
+                await self._run(hung_up)
 
     async def _run(self, hung_up: asyncio.Event) -> None:
         daemon, supervisor = self.daemon, self._supervisor
@@ -90,7 +85,7 @@ class Service:
             async with asyncio.TaskGroup() as tasks:
                 supervisor.expect_round(daemon.host.network.period_s)
                 supervisor.notify(f"READY=1\nSTATUS=roster {daemon.host.network.roster}")
-                tasks.create_task(daemon.run())
+                tasks.create_task(daemon.run(thrifty=True))
                 tasks.create_task(supervisor.feed_watchdog())
                 tasks.create_task(self._review_each_network())
                 while True:
@@ -172,16 +167,3 @@ class Service:
             )
             if self._store:
                 await self._store.save(old)
-
-
-@contextmanager
-def _hangups() -> Iterator[asyncio.Event]:
-    """An event that SIGHUP sets. One that came while the signal was blocked counts too."""
-    hung_up, loop = asyncio.Event(), asyncio.get_running_loop()
-    # Not the loop's own handler: when that is removed, the signal kills again.
-    signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(hung_up.set))
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
-    try:
-        yield hung_up
-    finally:
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)

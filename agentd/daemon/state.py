@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from agentd import durable
+from agentd import durable, limits
 from agentd.agent import Agent
 from agentd.daemon import Health
 from agentd.daemon.threads import detached
@@ -25,7 +25,6 @@ from agentd.network.text import read_text
 log = logging.getLogger(__name__)
 
 VERSION = 1
-STATE_FILE_BYTES = 256 * 2**20
 SAVE_GAP_S = (2.0, 900.0)  # the gap is the time since the start, within these
 _RETRY_S = 60.0
 _LAST_SAVE_S = 5.0  # how long a stop waits for the disk
@@ -138,7 +137,7 @@ def _check(path: Path, state: object) -> str:
 
 
 def _read(path: Path) -> Mapping[str, object]:
-    saved = json.loads(read_text(path, STATE_FILE_BYTES))
+    saved = json.loads(read_text(path, limits.STATE_FILE_BYTES))
     if saved["version"] != VERSION:
         raise FileError(path, "", "it is in the format of another release")
     if saved["check"] != _check(path, saved["state"]):

@@ -84,6 +84,7 @@ class Plan(ABC):
     """What every agent derives alike from the network file, and the maker of their estimators."""
 
     claims_compare = True  # whether different senders' claims speak of the same quantities
+    keeps_step = False  # whether it matters in which step a message arrives
 
     def __init__(self, network: Network, aggregate: Aggregate | None) -> None:
         """`aggregate` stands in for the resilient rule, in a testbed's comparisons."""

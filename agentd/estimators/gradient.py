@@ -49,7 +49,12 @@ class Geometry(NamedTuple):
 def geometry(rows: Floats) -> Geometry:
     inverse = np.zeros(rows.T.shape)
     determined = np.zeros(rows.shape[1], bool)
-    if (seen := rows.any(axis=0)).any():
+    seen = rows.any(axis=0)
+    if np.count_nonzero(rows) == seen.sum() == rows.any(axis=1).sum():
+        # Each row reads a state of its own. That needs no LAPACK, which costs a board a megabyte.
+        np.divide(1, rows.T, out=inverse, where=np.abs(rows.T) > 1 / UNBOUNDED)
+        determined[:] = inverse.any(axis=1)
+    else:
         inverse[seen] = np.linalg.pinv(rows[:, seen], rcond=1e-12)
         leak = inverse[seen] @ rows[:, seen] - np.eye(seen.sum())
         determined[seen] = np.abs(leak).max(axis=1) < 1e-11
@@ -217,7 +222,10 @@ class Bounded(Gradient):
         proposal = super().step(sample, now)
         payload = self._inherited.copy()
         if self._drifts:
-            payload += self._widening * max(now - self._voted, self._plan.network.deadline_s)
+            elapsed_s = now - self._voted  # below 0 if the clock was set back
+            payload += self._widening * (
+                elapsed_s if elapsed_s >= 0 else self._plan.network.period_s
+            )
         payload[0] = proposal
         inverse, gain, determined = self._geometry
         centre, half_width = inverse.dot(self._readings.values), gain.dot(self._readings.errors)

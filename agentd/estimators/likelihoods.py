@@ -77,7 +77,7 @@ def distinctions(network: Network) -> list[Distinction]:
     """Every pair of hypotheses, grouped by who can tell it apart."""
     count, agents = len(network.labels), len(network.members)
     if count * (count - 1) // 2 * agents > limits.PAIRS_TIMES_AGENTS:
-        problem = f"pairs of them times agents pass the limit of {limits.PAIRS_TIMES_AGENTS:,}; merge some"
+        problem = f"pairs times agents pass the limit of {limits.PAIRS_TIMES_AGENTS:,}; merge some"
         raise network.error("model.hypotheses", problem)
     classes = np.zeros((count, agents), np.int16)  # equal where an agent's likelihoods are
     for agent, member in enumerate(network.members):
@@ -92,6 +92,6 @@ def distinctions(network: Network) -> list[Distinction]:
             if len(pairs := found.setdefault(sources, [])) < _PAIRS_NAMED:
                 pairs.append((first, second))
         if len(found) > limits.SOURCE_SETS:
-            problem = f"over the limit of {limits.SOURCE_SETS:,} sets of agents tell them apart; merge some"
+            problem = f"more than {limits.SOURCE_SETS:,} sets of agents tell them apart; merge some"
             raise network.error("model.hypotheses", problem)
     return [Distinction(np.frombuffer(key, bool), pairs) for key, pairs in found.items()]

@@ -13,6 +13,7 @@ from typing import Any
 import uvloop
 
 from agentd.errors import AgentdError
+from agentd.signals import on_signal
 
 Job = Callable[..., Awaitable[None]]
 _GRACE_S = 3.0
@@ -61,7 +62,7 @@ async def _until_dismissed(job: Job, pipe: Connection, arguments: tuple[Any, ...
             task.cancel()
 
     loop.add_reader(parent.sentinel, dismiss)  # readable once the parent has died
-    loop.add_signal_handler(signal.SIGTERM, dismiss)
+    on_signal(signal.SIGTERM, dismiss)
     try:
         await job(pipe, *arguments)
     except AgentdError as error:

@@ -1,5 +1,4 @@
 import logging
-import re
 from dataclasses import replace
 
 import pytest
@@ -70,7 +69,7 @@ def test_both_sides_name_the_wrong_clock(journal, hosted, blame):
     rounds = simulated(thermometers(testbed={"skew": {"a3": 30}}), 5)
     lines = journal([r for r in outcome.reports if r.name == hosted] for outcome in rounds)
     [line] = [line for line in lines if "clock off" in line or "silent" in line]
-    assert line.startswith(blame) and re.search(r"(29|30)\.5 s ahead", line)
+    assert line.startswith(blame) and "30 s ahead" in line
 
 
 def test_many_agents_in_one_process_share_lines(journal):

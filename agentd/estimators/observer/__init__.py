@@ -21,6 +21,8 @@ from agentd.network import Network, digest
 
 
 class ObserverPlan(Plan):
+    keeps_step = True
+
     def __init__(self, network: Network, aggregate: Aggregate | None = None) -> None:
         super().__init__(network, aggregate)
         self.layout = layout = Layout(network)

@@ -57,7 +57,7 @@ def clusters(network: Network, transition: Floats) -> Iterator[Cluster]:
                 raise network.error(
                     "model.transition",
                     f"couples too many states: the sensors' filters pass the limit of "
-                    f"{limits.FILTER_WORK:,} operations a round; use fewer states or kinds of sensor",
+                    f"{limits.FILTER_WORK:,} operations a round; use fewer states or sensors",
                 )
         yield Cluster(states, sights)
 

@@ -48,8 +48,9 @@ def overload(network: Network) -> FileError | None:
                 "faults",
                 f"each round, {name} would solve for {len(network.labels):,} states without every "
                 f"{network.faults} of the {np.count_nonzero(heard):,} sensing agents that it "
-                f"hears, which is over regression's budget of {limits.REGRESSION_REMOVALS:,} removals and "
-                f"{limits.REGRESSION_WORK:,} steps; lower faults, or let it hear fewer agents",
+                f"hears, which is over regression's budget of {limits.REGRESSION_REMOVALS:,} "
+                f"removals and {limits.REGRESSION_WORK:,} steps; lower faults, or let it hear "
+                "fewer agents",
             )
     return None
 
