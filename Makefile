@@ -1,18 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench campaign soak fuzz
 
 demo: .venv/.run
 	$(BIN)/agentd demo
 
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Linux only. Those that need the public data sets read them from $AGENTD_DATA.
+BENCHMARKS := daemons rivals footprint simulator check monitor paper observer occupancy regression outages
+
+bench: .venv/.dev
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+campaign soak: .venv/.dev
+	$(BIN)/python -m benchmarks.$@
+
+fuzz: .venv/.dev
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m benchmarks.fuzz -runs=1100000
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

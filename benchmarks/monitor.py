@@ -20,7 +20,7 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import agentd
-from agentd.daemon.journal import Journal
+from agentd.service.journal import Journal
 from benchmarks import figures
 
 NETWORK = "example:energy-5", "--set", "faults=2"  # no neighbourhood holds more liars than that

@@ -57,7 +57,8 @@ async def open_sensors(
     rig = Rig(access, on_news)
     samplers = {agent: _open(network, network.members[agent], rig) for agent in agents}
     async with rig.running():
-        await asyncio.sleep(FIRST_READING_S)
+        if not on_news:
+            await asyncio.sleep(FIRST_READING_S)
         yield samplers
 
 

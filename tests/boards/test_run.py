@@ -9,12 +9,12 @@ import threading
 import pytest
 
 import agentd
-from agentd.daemon.launch import Launch
-from agentd.daemon.service import Service
-from agentd.daemon.systemd import Supervisor
 from agentd.mqtt import Access
 from agentd.network.brokers import Broker
 from agentd.provision.keyfiles import enrolled_keys, make_key, read_keys
+from agentd.service import Service
+from agentd.service.launch import Launch
+from agentd.service.systemd import Supervisor
 
 from support import PATIENCE_S, command, wait_until
 

@@ -14,13 +14,14 @@ import pytest
 
 import agentd
 from agentd import durable
-from agentd.daemon import Health, state
-from agentd.daemon.reload import hand_over
-from agentd.daemon.state import Store
+from agentd.daemon import Health
 from agentd.estimators import make_plan
 from agentd.estimators.contract import Sample
 from agentd.host import Host
 from agentd.network.keys import EnrolledKeys, public_text, read_secret
+from agentd.service import state
+from agentd.service.reload import hand_over
+from agentd.service.state import Store
 from agentd.testbed.rigged import RiggedHost
 
 from support import network_of, program, thermometers, wait_until
@@ -29,7 +30,7 @@ RELEASED = Path(__file__).with_name("version-1")
 HASTY_AGENTD = [  # saves five times a second
     sys.executable,
     "-c",
-    "import agentd.cli, agentd.daemon.state as s; s.SAVE_GAP_S = 0.2, 0.2; agentd.cli.main()",
+    "import agentd.cli, agentd.service.state as s; s.SAVE_GAP_S = 0.2, 0.2; agentd.cli.main()",
 ]
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from agentd.daemon.journal import Journal
+from agentd.service.journal import Journal
 
 from support import simulated, thermometers
 

@@ -16,11 +16,11 @@ from pathlib import Path
 from agentd import durable, limits
 from agentd.agent import Agent
 from agentd.daemon import Health
-from agentd.daemon.threads import detached
 from agentd.errors import FileError
 from agentd.host import Host
 from agentd.network import digest
 from agentd.network.text import read_text
+from agentd.service.threads import detached
 
 log = logging.getLogger(__name__)
 

@@ -11,17 +11,18 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from agentd import sensors
-from agentd.daemon import Daemon, reload
-from agentd.daemon.journal import Journal
-from agentd.daemon.launch import Launch
-from agentd.daemon.state import Store
-from agentd.daemon.systemd import Supervisor
-from agentd.daemon.threads import detached
+from agentd.daemon import Daemon
 from agentd.errors import AgentdError, printable, some
 from agentd.estimators.contract import Sample, Sampler
 from agentd.host import Host
 from agentd.network import Network
 from agentd.report import Report
+from agentd.service import reload
+from agentd.service.journal import Journal
+from agentd.service.launch import Launch
+from agentd.service.state import Store
+from agentd.service.systemd import Supervisor
+from agentd.service.threads import detached
 from agentd.signals import on_signal
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import time
 from dataclasses import replace
 
 from agentd.agent import Agent
-from agentd.daemon.state import identity
 from agentd.host import Host
 from agentd.network import Network
+from agentd.service.state import identity
 
 
 def refuse_new_model(old: Network, new: Network) -> None:
