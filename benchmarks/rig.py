@@ -71,7 +71,7 @@ def cpu_per_round(pids, period_s, rounds):
 def settle(pids):
     """Wait until every process has connected, and then for a few rounds."""
     for pid in pids:
-        wait_until(psutil.Process(pid).net_connections, "a daemon connects", patience_s=300)
+        wait_until(psutil.Process(pid).net_connections, "a daemon connects", patience_s=120)
     time.sleep(4)
 
 

@@ -14,7 +14,7 @@ from benchmarks import rig
 from benchmarks.daemons import measure
 from benchmarks.figures import heading, row, spread
 
-AGENTS, ROUNDS, REPEATS = 10, 200, 3
+AGENTS, ROUNDS, PERIOD_S, REPEATS = 10, 60, 0.1, 3
 PEERS = Path(__file__).parent / "peers"
 QUIET = {**os.environ, "FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 
@@ -28,15 +28,15 @@ def environment(name, *packages):
     return folder / "bin"
 
 
-def disropt(*options):
+def disropt(period_s, *options):
     tools = environment("disropt", "disropt==0.1.9", "mpich")
     launch = [tools / "mpiexec", "-host", "127.0.0.1", "-n", AGENTS, tools / "python"]
-    arguments = map(str, [*launch, PEERS / "with_disropt.py", ROUNDS, *options])
+    arguments = map(str, [*launch, PEERS / "with_disropt.py", ROUNDS, period_s, *options])
     output = subprocess.run(arguments, check=True, capture_output=True, text=True, timeout=600)
     return tuple(map(mean, zip(*rig.json_lines(output.stdout), strict=True)))
 
 
-def flower():
+def flower(period_s):
     """The server's CPU is shared out among the clients."""
     port = rig.free_port()
     script = [environment("flower", "flwr==1.42.0") / "python", PEERS / "with_flower.py"]
@@ -46,10 +46,11 @@ def flower():
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     with rig.bench() as (processes, _):
-        started = [processes.start(*script, port, ROUNDS, AGENTS, env=QUIET)]
+        started = [processes.start(*script, period_s, port, ROUNDS, AGENTS, env=QUIET)]
         rig.wait_until(listening, "Flower listens")
         started += [
-            processes.start(*script, port, ROUNDS, AGENTS, i, env=QUIET) for i in range(AGENTS)
+            processes.start(*script, period_s, port, ROUNDS, AGENTS, i, env=QUIET)
+            for i in range(AGENTS)
         ]
         for process in started:
             process.popen.wait(600)
@@ -57,34 +58,25 @@ def flower():
     return sum(costs) / AGENTS, mean(memories[1:])
 
 
-def agentd(period_s):
-    daemon, broker, memory = measure("agentd", AGENTS, AGENTS, period_s, round(8 / period_s))
-    return daemon, memory, daemon + broker
+def once():
+    daemon, broker, memory = measure("agentd", AGENTS, AGENTS, PERIOD_S, ROUNDS)
+    results = {"agentd": (daemon, memory), "agentd with its broker": (daemon + broker, memory)}
+    for pace, period_s in (("", PERIOD_S), (", flat out", 0)):
+        results[f"DISROPT as shipped{pace}"] = disropt(period_s)
+        results[f"DISROPT yielding{pace}"] = disropt(period_s, "yield")
+        results[f"Flower with its server{pace}"] = flower(period_s)
+    return results
 
 
 if __name__ == "__main__":
-    rivals = {"DISROPT": disropt, "DISROPT, yielding": lambda: disropt("yield"), "Flower": flower}
-    runs = [
-        {
-            "agentd, 20 rounds a second": agentd(0.05),
-            "agentd, 1 round a second": agentd(1.0),
-            **{name: run() for name, run in rivals.items()},
-        }
-        for _ in range(REPEATS)
-    ]
-    heading("Program", "CPU per agent-round, ms", "agentd at 20/s over it", "at 1/s", "MiB")
-    fast, slow, *_ = runs[0]
+    runs = [once() for _ in range(REPEATS)]
+    heading(
+        "Program", "CPU per agent-round, ms", "agentd's over that", "MiB, with simulated sensors"
+    )
     for name in runs[0]:
-        ratios = [spread(run[ours][0] / run[name][0] for run in runs) for ours in (fast, slow)]
-        costs, memories = ([run[name][place] for run in runs] for place in (0, 1))
         row(
             name,
-            spread(1e3 * c for c in costs),
-            *(ratios if name in rivals else "--"),
-            spread(memories),
+            spread(1e3 * run[name][0] for run in runs),
+            spread(run["agentd"][0] / run[name][0] for run in runs),
+            spread([mean(run[name][1] for run in runs)]),
         )
-    row(
-        "agentd at 20/s with its share of the broker",
-        spread(1e3 * run[fast][2] for run in runs),
-        *"---",
-    )

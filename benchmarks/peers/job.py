@@ -1,5 +1,7 @@
 """The job that every peer does: Algorithm 1 on 8 states, of which each agent reads one."""
 
+import time
+
 import numpy as np
 
 STATES, FAULTS, NOISE = 8, 1, 0.5
@@ -16,6 +18,12 @@ class Job:
         proposal = estimate.copy()
         proposal[self.row] = self.mean
         return proposal
+
+
+def pace(period_s):
+    """Wait for the next round; with a period of 0, run flat out."""
+    if period_s:
+        time.sleep(-time.time() % period_s)
 
 
 def trimmed_mean(values):

@@ -1,4 +1,4 @@
-"""The job on DISROPT, under mpiexec: ROUNDS [yield]. Each rank prints CPU per round and memory."""
+"""The job on DISROPT, under mpiexec: ROUNDS PERIOD [yield]. Each prints its CPU and memory."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 from disropt.agents import Agent
-from job import STATES, Job, trimmed_mean
+from job import STATES, Job, pace, trimmed_mean
 from mpi4py import MPI
 
 
@@ -22,7 +22,7 @@ class Yielding:
         return self._comm.Iprobe(**arguments) or os.sched_yield()
 
 
-def main(rounds, yielding):
+def main(rounds, period_s, yielding):
     rank, size = MPI.COMM_WORLD.Get_rank(), MPI.COMM_WORLD.Get_size()
     others = [other for other in range(size) if other != rank]
     agent = Agent(in_neighbors=others, out_neighbors=others)
@@ -32,6 +32,7 @@ def main(rounds, yielding):
     for number in range(-20, rounds):
         if number == 0:
             start = time.process_time()
+        pace(period_s)
         proposal = job.step(estimate)
         estimate = trimmed_mean([proposal, *agent.neighbors_exchange(proposal).values()])
     memory_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
@@ -39,4 +40,4 @@ def main(rounds, yielding):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), "yield" in sys.argv)
+    main(int(sys.argv[1]), float(sys.argv[2]), "yield" in sys.argv)

@@ -1,4 +1,4 @@
-"""The job on Flower: PORT ROUNDS AGENTS [AGENT]. Each process prints CPU per round and memory."""
+"""The job on Flower: PERIOD PORT ROUNDS AGENTS [AGENT]. Each process prints its CPU and memory."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ import time
 
 import flwr
 import numpy as np
-from job import FAULTS, STATES, Job
+from job import FAULTS, STATES, Job, pace
 
 WARM_UP = 20
 
@@ -35,7 +35,7 @@ class Sensor(flwr.client.NumPyClient):
         return [self.job.step(parameters[0])], 1, self.meter.tick()
 
 
-def main(port, rounds, agents, agent=None):
+def main(period_s, port, rounds, agents, agent=None):
     logging.disable()
     address, meter = f"127.0.0.1:{port}", Meter()
     if agent is None:
@@ -44,7 +44,7 @@ def main(port, rounds, agents, agent=None):
             fraction_evaluate=0,
             min_fit_clients=agents,
             min_available_clients=agents,
-            on_fit_config_fn=meter.tick,
+            on_fit_config_fn=lambda number: meter.tick(pace(period_s)),
             initial_parameters=flwr.common.ndarrays_to_parameters([np.zeros(STATES)]),
         )
         config = flwr.server.ServerConfig(num_rounds=WARM_UP + rounds)
@@ -55,4 +55,4 @@ def main(port, rounds, agents, agent=None):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(float(sys.argv[1]), *map(int, sys.argv[2:]))
