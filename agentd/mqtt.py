@@ -34,6 +34,7 @@ _RETRY_S = (0.1, 2.0)
 _OUTBOX = 50_000  # messages; the oldest go first
 _BRIEF_S = 5.0  # several connections in a row that end this soon were evicted
 _ECHO_S = 3.0
+_SHUNNED_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -144,13 +145,18 @@ class Connection:
             began, failure = time.monotonic(), None
             try:
                 await self._session(quietly=brief >= 3)
-            except* (aiomqtt.MqttError, OSError, ValueError) as errors:
+            except* Exception as errors:  # a broker's bad bytes can raise anything in the client
                 failure = errors.exceptions[0]
             was_up = self.up.is_set()
             self.up.clear()
             self.idle = False
             if self._closing:
                 return
+            if cause := _garbling(failure):
+                # aiomqtt spins on such a socket until the keep-alive closes it: let none pile up.
+                self._complain(f"it sent what is not MQTT ({cause}); leaving it for a while")
+                await asyncio.sleep(_SHUNNED_S)
+                continue
             brief = brief + 1 if was_up and time.monotonic() - began < _BRIEF_S else 0
             if brief >= 3:
                 self._complain(
@@ -236,6 +242,12 @@ class Connection:
         while self._outbox:
             topic, data, retain = self._outbox.popleft()
             await client.publish(topic, data, retain=retain, timeout=math.inf)
+
+
+def _garbling(failure: BaseException | None) -> str | None:
+    """The error, if the session ended because a packet could not be read."""
+    cause = failure and failure.__cause__
+    return None if isinstance(cause, aiomqtt.MqttError | OSError | None) else repr(cause)[:80]
 
 
 def _explain(failure: BaseException | None, was_up: bool) -> str:
