@@ -1,7 +1,11 @@
 """The connections of MQTT sensors: one for each broker and login, which a broker may insist on."""
 
+import asyncio
 import secrets
-from collections.abc import Callable
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +18,7 @@ if TYPE_CHECKING:
     from agentd.sensors.mqtt import Mqtt
 
 LOGIN_SUFFIX = ".sensor"
+_GOODBYE_S = 2.0
 
 Listener = Callable[[bytes, bool], None]  # the payload, and whether it was retained
 
@@ -33,6 +38,23 @@ class Feed:
 
     def listen(self, topic: str, listener: Listener) -> None:
         self._listeners.setdefault(topic, []).append(listener)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """In a thread: the daemon's loop sleeps through a round, and old messages would queue."""
+        stop: Future[None] = Future()
+
+        async def serve() -> None:
+            async with running([self.connection]):
+                await asyncio.shield(asyncio.wrap_future(stop))
+
+        thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set_result(None)
+            await asyncio.to_thread(thread.join, _GOODBYE_S)  # its successor needs the login
 
     def _receive(self, topic: str, payload: bytes, retained: bool) -> None:
         for listener in self._listeners.get(topic, ()):
@@ -54,6 +76,6 @@ def feed_for(sensor: "Mqtt", site: Site, rig: Rig) -> Feed:
     if (broker, username) not in rig.shared:
         made = Feed(broker, replace(access, username=username, password=password))
         rig.shared[broker, username] = made
-        rig.services.append(lambda: running([made.connection]))
+        rig.services.append(made.running)
     feed: Feed = rig.shared[broker, username]
     return feed

@@ -21,7 +21,6 @@ from agentd.sensors.contract import (
     Text,
 )
 from agentd.sensors.latch import Latch
-from agentd.signals import LONGEST_NAP_S
 
 # A message with one of these keys is dated, or sent on a change, so its exact copy is no news.
 _NEVER_ALIKE = frozenset(("Time", "last_seen", "id", "src"))
@@ -69,7 +68,7 @@ class Mqtt(Sensor):
         silence = Fault(f"no new reading on {self.topic} within the timeout of {self.timeout:g} s")
         latch = Latch(self, site, rig, silence)
         latch.expect(self.timeout)
-        device = Device(self, latch, min(LONGEST_NAP_S, site.network.period_s))
+        device = Device(self, latch)
         feed = feed_for(self, site, rig)
         feed.listen(self.topic, device.hear)
         for topic in self.availability:
@@ -92,9 +91,8 @@ class Mqtt(Sensor):
 class Device:
     """Decides which messages are measurements: a new message need not be one."""
 
-    def __init__(self, sensor: Mqtt, latch: Latch, unread_s: float = 0.0) -> None:
-        """A message may lie for `unread_s` while the daemon naps."""
-        self._sensor, self._latch, self._unread_s = sensor, latch, unread_s
+    def __init__(self, sensor: Mqtt, latch: Latch) -> None:
+        self._sensor, self._latch = sensor, latch
         self._offline = False
         self._text = ""
         self._previous: dict[str, Reading] = {}  # by path, once it has given a number
@@ -118,7 +116,7 @@ class Device:
             if not (retained and self._offline):
                 self._latch.fail(Fault(f"{sensor.topic}: {fault}"))
         else:
-            self._latch.put(readings, age_s + self._unread_s, sensor.timeout)
+            self._latch.put(readings, age_s, sensor.timeout)
 
     def _bare(self, text: str) -> Reading:
         if text.startswith("{"):

@@ -4,8 +4,10 @@ import json
 import math
 import subprocess
 import time
+from functools import partial
 
 import aiomqtt
+import paho.mqtt.publish as paho
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +19,7 @@ from agentd.sensors.contract import Fault, Rig, Site
 from agentd.sensors.latch import Latch
 from agentd.sensors.mqtt import Device, Mqtt
 
-from support import Mosquitto, program
+from support import Mosquitto, program, wait_until
 
 FAULT, NOTHING = "fault", "nothing new"
 
@@ -139,6 +141,16 @@ async def test_retained_offline_silent_and_broker_lost(bench, mosquitto):
     async with bench.open(sensor | {"timeout": 900}, through(mosquitto)) as probe:
         mosquitto.kill()
         await probe.fault(mosquitto.url)
+
+
+async def test_a_talkative_device_does_not_queue_while_the_daemon_sleeps(bench, mosquitto):
+    publish = partial(paho.multiple, hostname="127.0.0.1", port=mosquitto.port)
+    publish([("t", "0", 1, True)])
+    async with bench.open({"kind": "mqtt", "topic": "t"}, through(mosquitto)) as probe:
+        await probe.fault("retained")
+        publish([("t", str(value)) for value in range(1, 201)])
+        # This wait blocks the event loop, as the daemon's does.
+        wait_until(lambda: probe.sampler(1).values == [200], "the newest message is the reading")
 
 
 async def test_sensors_share_a_login_of_their_own(bench, processes):
