@@ -60,7 +60,7 @@ def _likely_reason(witness: Witness, now: float) -> str:
         return "a testbed is running there, not the real network: add --testbed"
     if now - witness.listening_since < witness.interval_s:
         return f"the agents report only every {witness.interval_s:g} s"
-    if any(sighting.offline for sighting in witness.sightings):
+    if any(now < sighting.offline_until for sighting in witness.sightings):
         return "the agents have gone offline"
     return (
         "the broker answers, so no agent is running there, "

@@ -116,4 +116,4 @@ def _presence(
         return "silent", f"its reports are dropped: {REFUSALS[sighting.refusal]}"
     if witness.keyless(agent):
         return "silent", "the file has no key for it"
-    return ("offline" if sighting.offline else "silent"), ""
+    return ("offline" if now < sighting.offline_until else "silent"), ""

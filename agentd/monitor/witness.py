@@ -25,7 +25,7 @@ class Sighting:
     refused: float = -math.inf
     offset_s: float = 0.0  # the stamp of its last untimely report, less the monitor's time
     untimely: float = -math.inf
-    offline: bool = False
+    offline_until: float = -math.inf
 
 
 class Witness:
@@ -77,8 +77,8 @@ class Witness:
         sighting = self.sightings[agent]
         if not self.recent(sighting.came, now):
             sighting.since = now
-        sighting.statement, sighting.came, sighting.offline = statement, now, False
-        sighting.untimely = -math.inf
+        sighting.statement, sighting.came = statement, now
+        sighting.untimely = sighting.offline_until = -math.inf
 
     def receive(self, topic: str, data: bytes, now: float) -> Statement | None:
         """Take whatever bytes came. Gives the report in them, if it is authentic and current."""
@@ -89,7 +89,7 @@ class Witness:
             elif route.kind == Kind.REPORT:
                 return self._take_report(route.sender, data, now)
             elif route.kind == Kind.PRESENCE and data:  # no data clears a retained message
-                self._take_presence(route.sender, data)
+                self._take_presence(route.sender, data, now)
         except Dropped as dropped:
             self.dropped[dropped.args[0]] += 1
             if route and route.kind == Kind.REPORT:
@@ -110,11 +110,15 @@ class Witness:
         self.note(agent, read_statement(self.network, frame), now)
         return sighting.statement
 
-    def _take_presence(self, agent: int, data: bytes) -> None:
+    def _take_presence(self, agent: int, data: bytes, now: float) -> None:
         # A will is stamped when its client connects, so no stamp is too old here.
         frame = self._wire.read(data, Kind.PRESENCE, agent)
         self._wire.verify(frame, agent)
-        self.sightings[agent].offline = frame.payload == b"offline"
+        sighting = self.sightings[agent]
+        if frame.payload == b"offline":
+            sighting.offline_until = math.inf
+        else:  # it is back, and not silent until its first report is overdue
+            sighting.offline_until = min(sighting.offline_until, now + self.patience_s)
 
     def _take_stray(self, topic: str, data: bytes) -> None:
         if topic.startswith(self.topics.every(Kind.REPORT)[:-1]):

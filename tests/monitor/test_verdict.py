@@ -168,6 +168,14 @@ def test_fresh_reports_outrank_a_will():
     assert stage.troubles(NOW + 10) == {"a0": ["offline"], "a1": ["silent"], "a2": ["silent"]}
 
 
+def test_an_agent_that_starts_again_does_not_go_silent_before_its_first_report():
+    stage = Stage(thermometers(3))
+    for word in (b"offline", b"online"):
+        stage.send(0, word, kind=Kind.PRESENCE)
+    assert stage.troubles(NOW + 1)["a0"] == ["offline"]
+    assert stage.troubles(NOW + 10)["a0"] == ["silent"]
+
+
 def test_the_clock_that_is_outvoted_is_blamed():
     theirs, ours = Stage(thermometers()), Stage(thermometers())
     for agent in range(5):
