@@ -16,7 +16,7 @@ from agentd.service import Service
 from agentd.service.launch import Launch
 from agentd.service.systemd import Supervisor
 
-from support import PATIENCE_S, command, wait_until
+from support import PATIENCE_S, Mosquitto, command, wait_until
 
 
 def says(process, text, times=1):
@@ -116,7 +116,7 @@ def test_a_reload_that_cannot_be_taken_leaves_the_old_file_in_force(site):
 
     (site.folder / "other").write_text("30\n")
     site.document["defaults"]["sensor"]["path"] = "other"
-    site.document["agents"]["a0"]["brokers"] = ["mqtt://hub.example"]
+    site.document["agents"]["a0"]["brokers"] = [Mosquitto(site.processes).start().url]
     site.write()
     reload(agents, "`brokers` needs a restart")
     report("a0", lambda record: ok(record) and record["estimate"]["t"] == pytest.approx(30))

@@ -70,7 +70,7 @@ def test_a_real_prometheus_scrapes_the_exporter(tmp_path, processes, mosquitto):
     with urlopen(f"http://127.0.0.1:{port}/metrics") as page:
         promtool("check", "metrics", input=page.read().decode())
     with socket.socket() as elsewhere:
-        assert elsewhere.connect_ex(("127.0.0.2", port)) != 0
+        elsewhere.bind(("127.0.0.2", port))  # taken, if the exporter listened everywhere
     taken = command("export", file, "--testbed", "--prometheus", port)
     assert taken.returncode == 1 and "choose another" in taken.stderr
     agents.stop()

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import termios
 
@@ -13,7 +14,6 @@ from support import (
     PATIENCE_S,
     Mosquitto,
     command,
-    free_port,
     thermometers,
     wait_until,
     write_network,
@@ -109,7 +109,10 @@ def test_an_empty_screen_is_explained(tmp_path, processes, mosquitto):
         said = rf"no reports on agentd\S*/test/report/\+ at mqtt.*{re.escape(reason)}"
         wait_until(lambda tail=tail, said=said: re.search(said, tail.stderr), reason)
         assert tail.stdout == ""
-    down = command("top", file, "--testbed", "--broker", f"mqtt://127.0.0.1:{free_port()}")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"mqtt://127.0.0.1:{deaf.getsockname()[1]}"
+        down = command("top", file, "--testbed", "--broker", url)
     assert down.returncode == 1 and "start the broker" in down.stderr
 
 
