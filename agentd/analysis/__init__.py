@@ -41,8 +41,8 @@ def check(network: Network) -> Verdict:
     problems = find_problems(network, remedies=True)
     if network.relay and not problems:  # an unsafe network may have no plan to size its frames by
         refuse_oversized_bundles(make_plan(network))
-    size = len(network.members)
-    known, most = (-1, min(network.faults - 1, size)) if problems else (network.faults, size)
+    others = len(network.members) - 1  # with more liars than that, nobody is left to protect
+    known, most = (-1, min(network.faults - 1, others)) if problems else (network.faults, others)
     faults = last_true(lambda trial: is_safe(replace(network, faults=trial)), known, most)
     if faults >= 0:
         lower = f"set faults = {faults}" + ("" if faults else ", which withstands no liar")

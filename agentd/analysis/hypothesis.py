@@ -33,12 +33,13 @@ def _pace(network: Network) -> Section:
     """Any difference in likelihood is safe in the end. This says how far off the end is.
 
     The f best sensors may lie, and f+1 honest ones must agree, so the (2f+1)-th best sets the pace.
+    With fewer sensors than that, every agent has one and relies on it, so the worst does.
     """
     sensors = list(filter(None, (likelihood(member.likelihood) for member in network.members)))
     paces = []
     for truth in range(len(network.labels)):
         divergences = np.sort([sensor.divergence(truth) for sensor in sensors], axis=0)
-        rates = divergences[-2 * network.faults - 1]
+        rates = divergences[max(len(sensors) - 2 * network.faults - 1, 0)]
         rates[truth] = math.inf
         paces.append((float(rates.min()), truth, int(rates.argmin())))
     rate, truth, rival = min(paces)

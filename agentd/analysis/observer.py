@@ -17,9 +17,8 @@ _layout = lru_cache(2)(Layout)
 
 
 def _needs(network: Network) -> list[Need]:
-    """An error in a stable channel dies away by itself, so that need not reach anyone."""
-    flows = _layout(network).flows
-    return [Need(flow.subject, flow.sources) for flow in flows if not flow.stable]
+    """Stable channels too: their errors die away uncovered, but no bounds arrive."""
+    return [Need(flow.subject, flow.sources) for flow in _layout(network).flows]
 
 
 def problems(network: Network, *, remedies: bool) -> list[Problem]:
@@ -35,10 +34,8 @@ def sections(network: Network) -> list[Section]:
         alike.setdefault((flow.sources.tobytes(), flow.stable), []).append(flow)
     lines = [_line(network, group) for group in alike.values()]
     channels = Section("channels", "Channels", lines, [_facts(network, flow) for flow in flows])
-    covered = [Need(f.subject, f.sources) for f in flows if not (f.stable and f.unreached.any())]
-    if not covered:
-        return [channels]
-    return [channels, outage_section(network, covered, source_neighbours=2 * network.faults)]
+    outages = outage_section(network, _needs(network), source_neighbours=2 * network.faults)
+    return [channels, outages]
 
 
 def _has_spares(network: Network, flow: Flow) -> bool:
@@ -67,8 +64,8 @@ def _line(network: Network, group: list[Flow]) -> str:
         verdict = f"strongly {needed}, {'and' if _has_spares(network, flow) else 'not'} {ample}"
     elif flow.stable:
         verdict = (
-            f"not strongly {needed}. Being stable, it needs no cover, but agents that cannot "
-            "bound it report `unknown`"
+            f"not strongly {needed}. It is stable, so the network runs, but agents that "
+            "cannot bound it report `unknown`"
         )
     else:
         verdict = f"not strongly {needed}, so the network is refused"

@@ -38,6 +38,12 @@ def test_check_says_how_slow_the_weakest_needed_sensor_is():
     assert verdict.sections[-1].data["first"] == 922  # ln 100 over a divergence of 0.005
 
 
+def test_check_accepts_fewer_than_2f_plus_1_agents_that_each_need_no_help():
+    verdict = agentd.check(network_of(room(2)))
+    assert (verdict.safe, verdict.max_faults) == (True, 1)
+    assert verdict.sections[-1].data == agentd.check(network_of(room(3))).sections[-1].data
+
+
 def test_too_many_pairs_are_refused():
     document = room(0, [f"h{i}" for i in range(2000)])
     document["agents"] = {f"a{i}": {} for i in range(11)}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import agentd
+from agentd.errors import FileError
 from agentd.estimators import make_plan
 from agentd.estimators.observer.layout import Layout
 from agentd.estimators.observer.subspaces import seen_by, spectral_blocks
@@ -169,10 +170,19 @@ def test_commands_refuse_an_uncovered_direction_and_check_explains(tmp_path):
     assert "s0 has 2 sensors" in verdict["problems"][0]["message"]
 
 
-@pytest.mark.parametrize(("eigenvalue", "safe"), [(0.9, True), (1, False), (-1, False)])
-def test_only_a_stable_state_may_go_unseen(eigenvalue, safe):
+@pytest.mark.parametrize(("eigenvalue", "runs"), [(0.9, True), (1, False), (-1, False)])
+def test_an_unseen_state_is_never_safe_and_runs_only_if_stable(eigenvalue, runs):
     built = network(document(*disguised(np.diag([1, eigenvalue]), [[[1, 0]]] * 3, 0)))
-    assert agentd.check(built).safe == safe
-    if safe:
+    verdict = agentd.check(built)
+    assert (verdict.safe, verdict.max_faults) == (False, None)
+    if runs:
         *_, last = agentd.simulate(built, 200)
         assert (last.error < 1e-6, last.ok) == (True, 0)
+    else:
+        with pytest.raises(FileError, match="uncovered"):
+            agentd.simulate(built, 1)
+
+
+def test_a_stable_model_withstands_only_the_faults_under_which_bounds_arrive():
+    verdict = agentd.check(network(document(np.diag([0.5]), [[[1]]] * 5)))
+    assert (verdict.safe, verdict.max_faults) == (True, 2)
