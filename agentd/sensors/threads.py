@@ -4,8 +4,8 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -73,13 +73,8 @@ class Polled(Sensor):
         """Ask the device. This may block, and raise anything."""
         raise NotImplementedError
 
-    @contextmanager
-    def connected(self, site: Site) -> Iterator[Read]:
-        """For a kind that holds something open between reads."""
-        yield partial(self.read, site)
-
     def open(self, site: Site, rig: Rig) -> Sampler:
-        return self.poll(site, rig, partial(self.connected, site))
+        return self.poll(site, rig, lambda: nullcontext(partial(self.read, site)))
 
     def poll(
         self, site: Site, rig: Rig, connect: Callable[[], AbstractContextManager[Read]]
