@@ -6,6 +6,7 @@ from agentd.analysis.bitgraph import BitGraph, is_complete, to_bits
 from agentd.analysis.verdict import Section
 from agentd.arrays import Floats
 from agentd.estimators.averaging import expected_errors
+from agentd.estimators.contract import UNBOUNDED
 from agentd.estimators.gradient import GradientPlan
 
 ROUNDS = (10, 100, 1000)
@@ -17,6 +18,7 @@ def bounds_section(plan: GradientPlan) -> Section:
     network, lag = plan.network, _lag(plan)
     in_transit = plan.drift * (lag * network.period_s + network.deadline_s)
     widths = _source_widths(plan, np.maximum(np.array(ROUNDS) - lag, 1)) + in_transit[:, None]
+    widths[widths >= UNBOUNDED] = np.inf  # no message can carry such a bound
     data = {
         state: {str(t): width if t > lag else None for t, width in zip(ROUNDS, row, strict=True)}
         for state, row in zip(network.labels, widths.tolist(), strict=True)

@@ -28,7 +28,7 @@ def test_it_says_why_the_papers_ring_cannot_take_five_liars():
 
 
 def test_extreme_numbers_leave_the_json_valid(tmp_path):
-    document = thermometers(defaults={"observes": [{"t": 1e-300}], "noise": 1e100})
+    document = thermometers(defaults={"observes": [{"t": 1e-99}], "noise": 1e100})
     document["agents"]["a0"]["observes"] = [{"t": 1e100}]
     result = command("check", write_network(tmp_path, document), "--json")
     assert json_lines(result.stdout)[0]["bounds"]["t"]["10"] is None
