@@ -93,6 +93,8 @@ class Connection:
         self.idle = False  # up, with nothing left to write
         self._access, self._client_id = access, client_id
         self._tls = access.tls() if broker.tls else None
+        if access.ca_file and not broker.tls:
+            log.warning("warning: %s is not encrypted, despite --ca-file; write mqtts://", broker)
         self._subscriptions, self._receiver, self._presence = subscriptions, receiver, presence
         self._echo_topic = self._awaited_echo = echo_topic
         self._unechoed_since = math.inf

@@ -173,7 +173,7 @@ class Scenario:
             [set(self.names)] if self.relay else [{n, *heard} for n, heard in self.hears.items()]
         )
         kinds = rng.choices(list(ATTACKS), k=rng.randint(1, 2))
-        size = rng.choice([-1, 1]) * rng.choice([0.05, 0.5, 3, 1e6, 1e6, 1e99])
+        size = rng.choice([-1, 1]) * rng.choice([0.05, 0.5, 3, 1e6, 1e6, 1e100])
         for name in rng.sample(self.names, len(self.names)):
             fits = all(len(group & (liars | {name})) <= self.faults for group in groups)
             if fits and name not in self.testbed["liars"]:

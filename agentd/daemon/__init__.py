@@ -48,18 +48,23 @@ class Daemon:
         for agent, brokers in lists.items():
             for broker in brokers:
                 users.setdefault(broker, []).append(agent)
-        made = {broker: self._connect(broker, access, agents) for broker, agents in users.items()}
+        made = {
+            broker: self._connect(broker, access, agents, place)
+            for place, (broker, agents) in enumerate(users.items())
+        }
         self.connections = list(made.values())
         self._outlets = {agent: [made[b] for b in brokers] for agent, brokers in lists.items()}
         self._listener = Listener(self.connections)
         self.adopt(host)
 
-    def _connect(self, broker: Broker, access: mqtt.Access, agents: list[int]) -> mqtt.Connection:
+    def _connect(
+        self, broker: Broker, access: mqtt.Access, agents: list[int], place: int
+    ) -> mqtt.Connection:
         topics, names = self.host.topics, [self.host.network.names[agent] for agent in agents]
         return mqtt.Connection(
             broker,
             access,
-            topics.client_id(names[0]),
+            topics.client_id(f"{names[0]}:{place}"),  # two addresses may lead to one broker
             lambda: self.host.subscriptions(),
             lambda topic, data, retained: self.host.receive(topic, data, time.time()),
             mqtt.Presence(
@@ -98,16 +103,16 @@ class Daemon:
 
         If `thrifty`, a short round listens until the next is due, so one wake-up serves both.
         """
-        wait_s, began = start_s - time.time(), None
+        wait_s, began, period_s = start_s - time.time(), 0.0, self.host.network.period_s
         for number in islice(count(1), rounds):
             due_s = time.time() + wait_s
             if wait_s > 0:
                 await asyncio.sleep(wait_s)
             async with self.between_rounds:
-                period_s = self.host.network.period_s
                 previous, began = began, time.monotonic()
-                if previous is not None:
+                if number > 1:
                     self.health.overruns += max(round((began - previous) / period_s) - 1, 0)
+                period_s = self.host.network.period_s  # a reload may change it
                 now = time.time()
                 now = due_s if 0 < due_s - now < 0.01 else now  # timers fire a little early
                 next_due = began + wait_for_next(period_s, now, 0)

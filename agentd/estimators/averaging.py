@@ -59,9 +59,13 @@ class RunningMean:
         self.gap_s += elapsed_s
 
     def error(self) -> float:
-        """How far noise, drift and rounding can have put `value` from the row's present value."""
+        """How far `value` can be from the row's present value, the sensor's bias aside."""
         noise = SIGMAS * self._noise * math.sqrt(self.variance)
-        return noise + self._rate * self.age_s + ROUNDING * abs(self.value)
+        error = noise + self._rate * self.age_s
+        for reading, taken_s in self.wild:  # it may be the first sign of a jump
+            own = SIGMAS * self._noise + self._rate * (self.age_s - taken_s)
+            error = max(error, (1 + ROUNDING) * abs(reading - self.value) + own)
+        return error + ROUNDING * abs(self.value)
 
     def add(self, reading: float, age_s: float) -> None:
         change, self.gap_s = self._rate * self.gap_s, 0.0
@@ -98,8 +102,10 @@ class RunningMean:
             mean, size = (mean + earlier) / 2, size * 2
             if 2 * size > min(self.count, longest):
                 return False
-            # The block is part of the whole, which lessens the variance of their difference.
-            spread = math.sqrt(1 / size - self.variance / 2)
+            # The block is part of the whole, which lessens the variance of their difference,
+            # except after a gap, when the whole rests on fewer samples than the block.
+            shared = -0.5 if self.variance <= 1 / size else 1.0
+            spread = math.sqrt(1 / size + shared * self.variance)
             if self._departs(mean, _SHIFT_SIGMAS * spread, self.age_s):
                 return True
         self._blocks.append(mean)
@@ -139,7 +145,7 @@ class Readings:
 
     After `update`, row i of H times the true state is within `errors[i]` of `values[i]`.
     `live[i]` is false, and the error UNBOUNDED, before its first reading and once its sensor has
-    failed for `max_age`. The error is also UNBOUNDED while a wild reading may be a jump.
+    failed for `max_age`.
     """
 
     def __init__(self, network: Network, member: Member, drift: Floats) -> None:
@@ -165,8 +171,8 @@ class Readings:
             elif sample.error and mean.gap_s >= self._max_age_s:
                 self.live[row] = False
             self.values[row] = mean.value
-            sure = self.live[row] and not mean.wild
-            self.errors[row] = mean.error() + self._allowances[row] if sure else UNBOUNDED
+            error = mean.error() + self._allowances[row] if self.live[row] else UNBOUNDED
+            self.errors[row] = error if error < UNBOUNDED else UNBOUNDED
 
     def save(self) -> dict[str, Any]:
         rows = [[m.count, m.value, m.variance, m.age_s, m.gap_s] for m in self._means]

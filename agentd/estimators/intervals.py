@@ -35,7 +35,9 @@ def vote(
         return lower, upper
     few = starts[-1 - 2 * faults] <= -UNBOUNDED if count > 2 * faults else True
     if np.count_nonzero(few & (lower > -UNBOUNDED)):
-        starts = np.sort(np.where(lowers > -UNBOUNDED, lowers, np.inf), axis=0)
+        proper = (lowers > -UNBOUNDED) & (lowers <= uppers)
+        starts = np.sort(np.where(proper, lowers, np.inf), axis=0)
+        ends = np.sort(np.where(proper, uppers, 2 * UNBOUNDED), axis=0)
         alone = few & (starts[faults:] > ends[: count - faults]).all(axis=0)
         return np.where(alone, -UNBOUNDED, lower), np.where(alone, UNBOUNDED, upper)
     return lower, upper

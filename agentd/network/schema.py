@@ -27,8 +27,12 @@ Count = Annotated[int, Field(ge=0, le=10**12)]
 RoundNumber = Annotated[Count, Field(ge=1)]
 
 
+def _key(text: object) -> bytes | None:
+    return None if text in ("", "...") else parse_public(text)  # those hold its place
+
+
 class AgentTable(Table):
-    key: Annotated[bytes, PlainValidator(parse_public)] | None = None
+    key: Annotated[bytes | None, PlainValidator(_key)] = None
     observes: OneOrMany[Row] = []
     noise: OneOrMany[Amount] | None = None
     accuracy: OneOrMany[Amount] | None = None

@@ -117,6 +117,8 @@ def make_attack(
     try:
         if not isinstance(kind := parameters.pop("kind", None), str):
             raise ValueError('say which attack it is: kind = "gaussian"')
+        if "=" in kind:
+            raise ValueError('give parameters in a table: { kind = "constant", value = 100 }')
         found = plugins.find(kind, ATTACKS, "attack")
         if not (isinstance(found, type) and issubclass(found, Attack)):
             raise ValueError(f"{kind} must be a subclass of agentd.Attack")

@@ -17,7 +17,7 @@ from agentd.mqtt import Access
 from agentd.network import Network
 from agentd.report import Report
 from agentd.testbed.children import child
-from agentd.testbed.rigged import RiggedHost
+from agentd.testbed.obedient import ObedientHost
 from agentd.testbed.rounds import Round
 
 _CONNECT_S = 15.0
@@ -59,16 +59,16 @@ def _receive(pipe: Connection) -> Any:
     return received
 
 
-def prepare_hosts(network: Network, processes: int) -> list[RiggedHost]:
+def prepare_hosts(network: Network, processes: int) -> list[ObedientHost]:
     """Deals the agents out in blocks, which keeps most of a ring's neighbours together."""
     size = len(network.members)
     processes = min(processes, size)
     edges = [math.ceil(part * size / processes) for part in range(processes + 1)]
-    return [RiggedHost(network, block, network.links) for block in map(range, edges, edges[1:])]
+    return [ObedientHost(network, block, network.links) for block in map(range, edges, edges[1:])]
 
 
 @contextmanager
-def launch(hosts: Sequence[RiggedHost], access: Access, rounds: int | None) -> Iterator[Fleet]:
+def launch(hosts: Sequence[ObedientHost], access: Access, rounds: int | None) -> Iterator[Fleet]:
     with ExitStack() as children:
         pipes = [children.enter_context(child(_work, host, access, rounds)) for host in hosts]
         fleet = Fleet(hosts[0].network, pipes)
@@ -76,7 +76,7 @@ def launch(hosts: Sequence[RiggedHost], access: Access, rounds: int | None) -> I
         yield fleet
 
 
-async def _work(pipe: Connection, host: RiggedHost, access: Access, rounds: int | None) -> None:
+async def _work(pipe: Connection, host: ObedientHost, access: Access, rounds: int | None) -> None:
     def hand_over(reports: list[Report]) -> None:
         outcome = host.outcome(reports)
         outcome.reports = [replace(report, network=None) for report in outcome.reports]  # type: ignore[arg-type]

@@ -54,7 +54,7 @@ async def give_order(
     if not answer.done():
         raise AgentdError(
             f"{name} did not answer on {connections[0].broker}; only an agent that was started "
-            "with `agentd run --testbed`, from the same file, takes orders"
+            "with `agentd up` or `agentd run --testbed`, from the same file, takes orders"
         )
     if refusal := answer.result():
         raise AgentdError(f"{name} refused: {str(refusal)[:300]}")

@@ -185,3 +185,20 @@ async def test_however_it_ends_it_is_left_marked_offline(processes, mosquitto, e
         daemon.stop(ending)
         offline = await asyncio.wait_for(anext(client.messages), PATIENCE_S)
     assert [msgpack.unpackb(m.payload)[5] for m in (online, offline)] == [b"online", b"offline"]
+
+
+def test_two_addresses_of_one_broker_do_not_evict_each_other(processes, mosquitto):
+    brokers = [mosquitto.url, f"mqtt://localhost:{mosquitto.port}"]
+    live = Live(processes, thermometers(1, faults=0, brokers=brokers))
+    live.run("a0")
+    report = live.report("a0", lambda record: record["round"] > 12)
+    assert (report["daemon"]["brokers_up"], report["daemon"]["reconnects"]) == (2, 0)
+
+
+def test_the_agents_of_up_take_orders_too(processes, mosquitto):
+    live = Live(processes, thermometers(brokers=[mosquitto.url]))
+    up = processes.agentd("up", live.path, "--broker", mosquitto.url)
+    live.report("a0", hears(4))
+    assert command("attack", live.path, "a3", "gaussian").returncode == 0
+    live.report("a0", lambda record: record["suspects"] == ["a3"])
+    assert up.stop() == 0

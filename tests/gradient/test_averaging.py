@@ -53,6 +53,22 @@ def test_a_small_jump_is_noticed_within_the_stated_time(jump):
         assert misses[before - 1] and not any(misses[before + int(stated) :])
 
 
+@pytest.mark.parametrize("before", range(100, 116))
+def test_it_goes_on_after_a_long_gap(before):
+    rng = np.random.default_rng(before)
+    *_, mean = fed(rng.normal(0, 0.5, before).tolist(), noise=0.5, rate=0.01)
+    mean.wait(600)
+    for reading in rng.normal(4, 0.5, 100).tolist():
+        mean.wait(1)
+        mean.add(reading, 0)
+        assert abs(mean.value - 4) <= mean.error()
+
+
+def test_while_a_wild_reading_may_be_a_jump_the_error_covers_both():
+    *_, mean = fed([20] * 50 + [35])
+    assert mean.value == 20 and mean.error() == pytest.approx(15 + 6)
+
+
 def test_trimming_drops_a_count_and_pads_with_ones_own():
     values = np.array([(1, 40), (2, 10), (4, 20), (9, 30), (100, -50)], float)
     assert trimmed_mean(values, 1, values[0]).tolist() == [5, 20]
@@ -65,6 +81,10 @@ def test_a_vote_holds_the_truth_whatever_f_intervals_say():
         faults, honest = rng.integers(0, 4), rng.integers(0, 6)
         lowers = np.vstack([-rng.random((honest, 3)), rng.normal(0, 9, (faults, 3))])
         uppers = np.vstack([rng.random((honest, 3)), rng.normal(0, 9, (faults, 3))])
+        for ends in (lowers, uppers):
+            ends[honest:] = np.where(
+                rng.random((faults, 3)) < 0.3, rng.choice([-1e100, 1e100]), ends[honest:]
+            )
         lower, upper = vote(lowers, uppers, faults)
         assert (lower <= 0).all() and (upper >= 0).all()
         if honest > faults:

@@ -27,7 +27,10 @@ def statuses(outcome):
     return {report.belief.status for report in outcome.reports}
 
 
-@pytest.mark.parametrize("attack", ["silent", "gaussian", "split", "freeze"])
+@pytest.mark.parametrize(
+    "attack",
+    ["silent", "gaussian", "split", "freeze", "garbage", {"kind": "constant", "value": -1e100}],
+)
 @pytest.mark.parametrize("liar", ["a1", "a5"])
 def test_a_safe_network_is_ok_within_depth_plus_three_rounds(attack, liar):
     document = chain(liars={liar: attack})
@@ -113,6 +116,15 @@ def test_exact_sensors_give_exact_bounds_at_any_scale(scale):
     )
     for outcome in simulated(document, 10):
         assert statuses(outcome) == {"ok"} and not outcome.wrong and outcome.error < 1e-12 * scale
+
+
+def test_an_error_that_wanders_within_accuracy_does_not_make_the_status_flap(tmp_path):
+    readings = 20 + np.round(0.3 * np.sin(np.arange(200) / 5) * 16) / 16
+    np.savetxt(tmp_path / "r.csv", readings, header="t", comments="")
+    sensor = {"kind": "csv", "path": "r.csv", "columns": ["t"]}
+    defaults = {"observes": "t", "noise": 0.01, "accuracy": 0.5, "sensor": sensor}
+    for outcome in simulated(thermometers(3, defaults=defaults), 200, tmp_path):
+        assert statuses(outcome) == {"ok"} and not outcome.wrong
 
 
 def test_skew_is_paid_for_while_the_truth_moves():
