@@ -10,6 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
+from agentd.testbed.attack import ATTACKS
+
 from support import (
     ROOT,
     command,
@@ -117,3 +119,19 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     result = command("demo", "greenhouse", "--rounds", 2, "--json", cwd=tmp_path)
     assert len(json_lines(result.stdout)) == 16
     assert "must exist already" in command("compose", "example:greenhouse", cwd=tmp_path).stderr
+
+
+def test_every_attack_at_once_over_a_real_broker(tmp_path):
+    values = {"constant": {"value": 50}, "offset": {"value": 50}}
+    liars = {f"a{i}": {"kind": kind, **values.get(kind, {})} for i, kind in enumerate(ATTACKS)}
+    document = thermometers(2 * len(liars) + 1, faults=len(liars), period=0.3, max_age=30.0)
+    document["testbed"]["liars"] = liars
+    path = write_network(tmp_path, document)
+    result = command(
+        "up", path, "--rounds", 10, "--processes", 2, "--json", env=with_broker("Mosquitto")
+    )
+    records = json_lines(result.stdout)
+    assert all(set(record["suspects"]) <= set(liars) for record in records)
+    for record in records[-len(liars) :]:
+        assert record["status"] == "ok" and record["lower"]["t"] < 20 < record["upper"]["t"]
+        assert {"malformed", "replay", "shape", "signature", "value"} <= set(record["dropped"])
