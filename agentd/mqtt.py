@@ -270,9 +270,9 @@ def _explain(failure: BaseException | None, was_up: bool) -> str:
 
 
 def _unless_socket_closed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """aiomqtt registers a socket for writing one turn late, when it may have been closed."""
+    """aiomqtt may register a socket after closing it, and leave a disconnection unretrieved."""
     error = context.get("exception")
-    if not (isinstance(error, OSError) and error.errno == errno.EBADF):
+    if not isinstance(error, aiomqtt.MqttError) and getattr(error, "errno", 0) != errno.EBADF:
         loop.default_exception_handler(context)
 
 

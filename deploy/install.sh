@@ -27,7 +27,7 @@ command -v apt-get >/dev/null || fail "it needs apt; elsewhere, run 'pip install
 install_packages() {
   local packages=(python3 python3-venv openssl)
   if $from_apt; then
-    packages+=(python3-numpy python3-msgpack python3-nacl python3-uvloop)
+    packages+=(python3-numpy python3-msgpack python3-nacl)
   fi
   local present
   present=$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | grep -cx installed || true)
@@ -61,7 +61,7 @@ print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")
     /usr/bin/python3 -m venv "$prefix"
     install_wheels "$checkout"
   fi
-  "$prefix/bin/python" -I -c 'import agentd.daemon.service, uvloop'
+  "$prefix/bin/python" -I -c 'import agentd.service'
   ln -sfn "$prefix/bin/agentd" /usr/local/bin/agentd
   install -m 644 "$checkout/docs/deployment.md" "$prefix"
 }

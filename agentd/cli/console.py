@@ -40,8 +40,6 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
     import asyncio
     import signal
 
-    import uvloop
-
     from agentd.signals import on_signal
 
     async def supervise() -> None:
@@ -56,8 +54,7 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        runner.run(supervise())
+    asyncio.run(supervise())
 
 
 def warn_if_unsafe(network: "Network", *, testbed: bool) -> None:

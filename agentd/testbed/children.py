@@ -10,8 +10,6 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-import uvloop
-
 from agentd.errors import AgentdError
 from agentd.signals import on_signal
 
@@ -43,11 +41,8 @@ def _main(job: Job, parents: Connection, pipe: Connection, arguments: tuple[Any,
     for from_terminal in (signal.SIGINT, signal.SIGHUP):  # the parent stops its children in order
         signal.signal(from_terminal, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    with (
-        suppress(asyncio.CancelledError, ConnectionError),
-        asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner,
-    ):
-        runner.run(_until_dismissed(job, pipe, arguments))
+    with suppress(asyncio.CancelledError, ConnectionError):
+        asyncio.run(_until_dismissed(job, pipe, arguments))
     os._exit(0)
 
 
