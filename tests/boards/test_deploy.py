@@ -44,3 +44,8 @@ def test_the_dependencies_resolve_to_aarch64_wheels(tmp_path, python):
     )
     compiled = [path.name for path in tmp_path.iterdir() if "-none-any" not in path.name]
     assert len(compiled) >= 5 and all("aarch64" in name for name in compiled)
+
+
+def test_the_installers_own_check_passes():
+    [check] = re.findall(r"-I -c '(import .*)'", (ROOT / "deploy" / "install.sh").read_text())
+    assert output(sys.executable, "-I", "-c", check) == ""
