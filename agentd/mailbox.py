@@ -35,14 +35,14 @@ class Mailbox:
             self._slots = dict.fromkeys(self._slots, _EMPTY)
         self._now, slots = now, self._slots
         for message in arrivals:
-            held = slots.get(message.sender)
-            if held is None or held is message:
+            sender, stamp = message.sender, message.stamp
+            if sender not in slots or (held := slots[sender]) is message:
                 continue
-            if not earliest <= message.stamp <= latest:
+            if not earliest <= stamp <= latest:
                 self.dropped["stale"] += 1
-                self._stale[message.sender] = now, message.stamp
-            elif message.stamp > held.stamp:
-                slots[message.sender] = message
+                self._stale[sender] = now, stamp
+            elif stamp > held.stamp:
+                slots[sender] = message
             elif not self._copies:
                 self.dropped["replay"] += 1
         return [message for message in slots.values() if message.stamp >= earliest]

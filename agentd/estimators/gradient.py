@@ -216,7 +216,7 @@ class Bounded(Gradient):
         self._payload = b""
         self._stepped = self._voted = 0.0
         self._agents: list[int] = []
-        self._parents: Mask = np.zeros((0, states), bool)
+        self._most = self._least = np.zeros((0, states))
 
     def step(self, sample: Sample, now: float) -> Floats:
         proposal = super().step(sample, now)
@@ -244,10 +244,10 @@ class Bounded(Gradient):
         if self._drifts:
             stamps = np.array([self._stepped, *[message.stamp for message in messages]])
             heard = heard + np.maximum(now - stamps, 0)[:, None, None] * self._widening
-        lowers, uppers = heard[:, 1], heard[:, 2]
+        proposals, lowers, uppers = heard.swapaxes(0, 1).copy()  # contiguous is quicker
         if self._follows:
             self._inherit(agents, lowers, uppers, now)
-        estimate = trimmed_mean(heard[:, 0], faults, self._proposal)
+        estimate = trimmed_mean(proposals, faults, self._proposal)
         belief = judge(estimate, lowers, uppers, agents, faults, plan.widest)
         self._steer(belief, lowers, uppers)
         self._estimate = estimate
@@ -255,14 +255,19 @@ class Bounded(Gradient):
 
     def _inherit(self, agents: list[int], lowers: Floats, uppers: Floats, now: float) -> None:
         if agents != self._agents:
-            levels = self._plan.levels
-            self._agents, self._parents = agents, levels[agents] < levels[self._agent]
+            parents = self._plan.levels[agents] < self._plan.levels[self._agent]
+            self._agents, self._most = agents, np.where(parents, UNBOUNDED, -UNBOUNDED)
+            self._least = -self._most
+        # Clamping leaves a parent's interval as it is, and blanks any other.
         lower, upper = vote(
-            np.where(self._parents, lowers, -UNBOUNDED),
-            np.where(self._parents, uppers, UNBOUNDED),
+            np.minimum(lowers, self._most),
+            np.maximum(uppers, self._least),
             self._plan.network.faults,
         )
-        self._inherited = np.where(lower <= upper, (lower, lower, upper), self._blank)
+        self._inherited = inherited = self._blank.copy()
+        inherited[1], inherited[2] = lower, upper
+        if np.count_nonzero(crossed := lower > upper):
+            np.copyto(inherited, self._blank, where=crossed)
         self._voted = now
 
     def _steer(self, belief: Belief, lowers: Floats, uppers: Floats) -> None:

@@ -62,7 +62,7 @@ def judge(
         return unbounded(estimate)._replace(status="conflict")
     suspects = [agents[row] for row in ruled_out.tolist()]
     excess = (upper - lower) / 2 - widest
-    if np.maximum.reduce(excess) > 0:
+    if np.count_nonzero(excess > 0):
         scale = np.maximum(lower, -upper).max(initial=0)  # no more than the truth's
         if (vague := excess > 1000 * ROUNDING * scale).any():
             lower, upper = np.where(vague, np.nan, lower), np.where(vague, np.nan, upper)

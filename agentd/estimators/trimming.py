@@ -13,6 +13,8 @@ def trimmed_mean(values: Floats, faults: int, own: Floats) -> Floats:
     """
     if (short := 2 * faults + 1 - len(values)) > 0:
         values = np.vstack((values, np.broadcast_to(own, (short, len(own)))))
-    kept = np.sort(values, axis=0)[faults : len(values) - faults]
+    ordered = values.copy()
+    ordered.sort(axis=0)
+    kept = ordered[faults : len(values) - faults]
     mean: Floats = np.add.reduce(kept) / len(kept)
     return mean
