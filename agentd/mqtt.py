@@ -32,6 +32,7 @@ _KEEPALIVE_S = 5  # a frozen broker is noticed after two of these
 _TIMEOUT_S = 4.0
 _RETRY_S = (0.1, 2.0)
 _OUTBOX = 50_000  # messages; the oldest go first
+_WRITES_PER_TURN = 16
 _BRIEF_S = 5.0  # several connections in a row that end this soon were evicted
 _ECHO_S = 3.0
 _SHUNNED_S = 60.0
@@ -98,6 +99,7 @@ class Connection:
         self._subscriptions, self._receiver, self._presence = subscriptions, receiver, presence
         self._echo_topic = self._awaited_echo = echo_topic
         self._unechoed_since = math.inf
+        self._inbox: list[aiomqtt.Message] = []
         self._outbox: deque[tuple[str, bytes, bool]] = deque(maxlen=_OUTBOX)
         self._work = asyncio.Event()
         self._resubscribe = False
@@ -126,15 +128,25 @@ class Connection:
         self._work.set()
 
     def _deliver(self, message: aiomqtt.Message) -> None:
-        topic = message.topic.value
+        """Keep it until the loop's next turn: like work is cheaper done together."""
+        if not self._inbox:
+            asyncio.get_running_loop().call_soon(self._hand_over)
+        self._inbox.append(message)
         self.received += 1
-        if topic == self._awaited_echo:
-            self._awaited_echo = None  # one is proof enough, and every message costs
-            self.resubscribe()
-            if self.problem and self.up.is_set():
-                self.problem = None
-                log.info("%s: messages come back again", self.broker)
-        self._receiver(topic, message.payload, message.retain)
+
+    def _hand_over(self) -> None:
+        messages, self._inbox = self._inbox, []
+        for message in messages:
+            if (topic := message.topic.value) == self._awaited_echo:
+                self._echoed()
+            self._receiver(topic, message.payload, message.retain)
+
+    def _echoed(self) -> None:
+        self._awaited_echo = None  # one is proof enough, and every message costs
+        self.resubscribe()
+        if self.problem and self.up.is_set():
+            self.problem = None
+            log.info("%s: messages come back again", self.broker)
 
     def _complain(self, problem: str) -> None:
         if problem != self.problem:
@@ -174,7 +186,7 @@ class Connection:
         deliver, presence = self._deliver, self._presence
 
         class Straight(asyncio.Queue[aiomqtt.Message]):
-            """Hands each message over as it is read, so that no queue can grow."""
+            """Keeps nothing, so that no queue can grow."""
 
             def put_nowait(self, item: aiomqtt.Message) -> None:
                 deliver(item)
@@ -244,6 +256,8 @@ class Connection:
         while self._outbox:
             topic, data, retain = self._outbox.popleft()
             await client.publish(topic, data, retain=retain, timeout=math.inf)
+            if len(self._outbox) % _WRITES_PER_TURN == _WRITES_PER_TURN - 1:
+                await asyncio.sleep(0)  # a broker drops what is not read
 
 
 def _garbling(failure: BaseException | None) -> str | None:

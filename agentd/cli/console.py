@@ -40,6 +40,7 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
     import asyncio
     import signal
 
+    from agentd import eventloop
     from agentd.signals import on_signal
 
     async def supervise() -> None:
@@ -54,7 +55,7 @@ def run_until_stopped(main: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    asyncio.run(supervise())
+    eventloop.run(supervise())
 
 
 def warn_if_unsafe(network: "Network", *, testbed: bool) -> None:

@@ -13,7 +13,7 @@ from agentd.mqtt import Connection
 from agentd.signals import nap
 
 _LIGHT_MESSAGES = 200  # a round; more might fill the socket's buffer
-_WRITE_TURNS, _READ_TURNS = 50, 3  # of the event loop
+_WRITE_TURNS = 50  # of the event loop
 
 
 class Listener:
@@ -42,9 +42,9 @@ class Listener:
         return False
 
     async def _drain(self, until: float) -> None:
-        """The loop reads a message a turn. Stop after some turns that bring none."""
+        """Stop after a turn of the loop that brings no message."""
+        await asyncio.sleep(0)  # in each turn, this task runs before the sockets are read
         before = None
         while before != (received := self._received()) and time.monotonic() < until:
             before = received
-            for _ in range(_READ_TURNS):
-                await asyncio.sleep(0)
+            await asyncio.sleep(0)

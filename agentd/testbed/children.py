@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from agentd import eventloop
 from agentd.errors import AgentdError
 from agentd.signals import on_signal
 
@@ -42,7 +43,7 @@ def _main(job: Job, parents: Connection, pipe: Connection, arguments: tuple[Any,
         signal.signal(from_terminal, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with suppress(asyncio.CancelledError, ConnectionError):
-        asyncio.run(_until_dismissed(job, pipe, arguments))
+        eventloop.run(_until_dismissed(job, pipe, arguments))
     os._exit(0)
 
 
