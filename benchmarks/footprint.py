@@ -1,6 +1,7 @@
 """Start-up time, memory and bytes on the wire of one real daemon, and the largest live testbed."""
 
 import asyncio
+import compileall
 import resource
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 
 import aiomqtt
 
+import agentd
 from benchmarks import rig
 from benchmarks.figures import heading, row, spread
 
@@ -54,6 +56,7 @@ async def frame_bytes(broker, kind):
 
 
 def one_daemon():
+    compileall.compile_dir(agentd.__path__[0], quiet=1)  # as pip does, except for a checkout
     with rig.bench() as (processes, broker):
         command = board(processes, broker)
         runs = [
