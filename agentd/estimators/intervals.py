@@ -14,6 +14,7 @@ from agentd.estimators.contract import UNBOUNDED, Belief
 
 # Intervals are widened by this share of their value, so that rounding cannot make one miss.
 ROUNDING = 1e-11
+_ABSENT = np.array(-UNBOUNDED)  # numpy takes longer to convert a float than to compare with it
 
 
 def vote(
@@ -33,8 +34,8 @@ def vote(
     lower, upper = starts[-1 - faults], ends[faults]
     if not corroborated:
         return lower, upper
-    few = starts[-1 - 2 * faults] <= -UNBOUNDED if count > 2 * faults else True
-    if np.count_nonzero(few & (lower > -UNBOUNDED)):
+    few = starts[-1 - 2 * faults] <= _ABSENT if count > 2 * faults else True
+    if np.count_nonzero(few) and np.count_nonzero(few & (lower > _ABSENT)):
         proper = (lowers > -UNBOUNDED) & (lowers <= uppers)
         starts = np.sort(np.where(proper, lowers, np.inf), axis=0)
         ends = np.sort(np.where(proper, uppers, 2 * UNBOUNDED), axis=0)
@@ -61,10 +62,10 @@ def judge(
     if len(ruled_out) > faults:  # as it is wherever the ends cross
         return unbounded(estimate)._replace(status="conflict")
     suspects = [agents[row] for row in ruled_out.tolist()]
-    excess = (upper - lower) / 2 - widest
-    if np.count_nonzero(excess > 0):
+    half_width = (upper - lower) / 2
+    if np.count_nonzero(half_width > widest):
         scale = np.maximum(lower, -upper).max(initial=0)  # no more than the truth's
-        if (vague := excess > 1000 * ROUNDING * scale).any():
+        if (vague := half_width - widest > 1000 * ROUNDING * scale).any():
             lower, upper = np.where(vague, np.nan, lower), np.where(vague, np.nan, upper)
             return Belief("unknown", estimate, lower, upper, suspects)
     return Belief("ok", estimate, lower, upper, suspects)

@@ -1,8 +1,15 @@
 """The coordinate-wise trimmed mean."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from agentd.arrays import Floats
+
+
+@lru_cache(64)
+def _ones(count: int) -> Floats:
+    return np.ones(count)
 
 
 def trimmed_mean(values: Floats, faults: int, own: Floats) -> Floats:
@@ -16,5 +23,5 @@ def trimmed_mean(values: Floats, faults: int, own: Floats) -> Floats:
     ordered = values.copy()
     ordered.sort(axis=0)
     kept = ordered[faults : len(values) - faults]
-    mean: Floats = np.add.reduce(kept) / len(kept)
+    mean: Floats = _ones(len(kept)).dot(kept) / len(kept)  # twice as quick as `sum`
     return mean

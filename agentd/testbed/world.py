@@ -1,6 +1,6 @@
 """The simulated truth, and the readings that agents take of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -25,6 +25,12 @@ def as_estimate(network: Network, given: Sequence[float] | str) -> Floats:
     if isinstance(given, str) or len(given) != len(labels):
         raise ValueError(f"must be a list of one number per state ({len(labels)})")
     return np.array(given, float)
+
+
+def _errors(rng: np.random.Generator, bias: Floats, noise: Floats) -> Iterator[Floats]:
+    """Each round's errors in an agent's readings. Drawing many at once is cheaper."""
+    while True:
+        yield from bias + noise * rng.standard_normal((16, len(bias)))
 
 
 class World:
@@ -100,13 +106,13 @@ class World:
             raise network.error("testbed.truth", f"missing; {remedy}")
         rng = stream(network, "noise", agent)
         bias = network.testbed.bias * member.accuracy * rng.choice([-1, 1], len(member.rows))
+        errors = _errors(rng, bias, member.noise)
 
         def measure(number: int) -> Sample:
             truth = self.truth(number)
             assert truth is not None
             if not member.likelihood:
-                noise = member.noise * rng.standard_normal(len(bias))
-                return Sample((member.rows.dot(truth) + bias + noise).tolist())
+                return Sample((member.rows.dot(truth) + next(errors)).tolist())
             law = member.likelihood[truth.argmax()]
             if isinstance(law, Gaussian):
                 return Sample([rng.normal(law.mean, law.std)])
