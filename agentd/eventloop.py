@@ -33,8 +33,10 @@ class EagerLoop(asyncio.SelectorEventLoop):
         def read() -> None:
             until = time.monotonic() + _READING_S
             callback(*args)
-            while self._reading.get(fd) is read and waiting.poll(0) and time.monotonic() < until:
+            while self._reading.get(fd) is read and waiting.poll(0):
                 callback(*args)
+                if time.monotonic() > until:  # never after one packet, which may be a mere ping
+                    break
 
         super().add_reader(fd, read)
         self._reading[fd] = read

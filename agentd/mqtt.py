@@ -99,7 +99,7 @@ class Connection:
         self._subscriptions, self._receiver, self._presence = subscriptions, receiver, presence
         self._echo_topic = self._awaited_echo = echo_topic
         self._unechoed_since = math.inf
-        self._inbox: list[aiomqtt.Message] = []
+        self._inbox: deque[aiomqtt.Message] = deque()
         self._outbox: deque[tuple[str, bytes, bool]] = deque(maxlen=_OUTBOX)
         self._work = asyncio.Event()
         self._resubscribe = False
@@ -135,11 +135,15 @@ class Connection:
         self.received += 1
 
     def _hand_over(self) -> None:
-        messages, self._inbox = self._inbox, []
-        for message in messages:
-            if (topic := message.topic.value) == self._awaited_echo:
-                self._echoed()
-            self._receiver(topic, message.payload, message.retain)
+        try:
+            while self._inbox:
+                message = self._inbox.popleft()
+                if (topic := message.topic.value) == self._awaited_echo:
+                    self._echoed()
+                self._receiver(topic, message.payload, message.retain)
+        finally:
+            if self._inbox:  # the receiver has raised, which the loop will log
+                asyncio.get_running_loop().call_soon(self._hand_over)
 
     def _echoed(self) -> None:
         self._awaited_echo = None  # one is proof enough, and every message costs
@@ -221,12 +225,17 @@ class Connection:
                     tasks.create_task(self._write(client, subscribed))
                     await anext(client.messages)  # never yields: it raises on disconnection
             finally:
-                if self._closing:  # aiomqtt disconnects cleanly, so the will is not sent
-                    self._outbox.extend(
-                        (*p, True) for p in (presence.offline() if presence else ())
-                    )
+                if self._closing:
                     with suppress(aiomqtt.MqttError, TimeoutError):
-                        await asyncio.wait_for(self._flush(client), 1.0)
+                        await asyncio.wait_for(self._say_goodbye(client), 1.0)
+
+    async def _say_goodbye(self, client: aiomqtt.Client) -> None:
+        """aiomqtt disconnects cleanly, so the will is not sent."""
+        offline = self._presence.offline() if self._presence else ()
+        self._outbox.extend((*publication, True) for publication in offline)
+        await self._flush(client)
+        if offline:  # wait for any answer, since a broker drops what a closed socket left unread
+            await client.unsubscribe(offline[0][0])
 
     async def _subscribe(self, client: aiomqtt.Client, before: set[str]) -> set[str]:
         wanted = set(self._subscriptions()) | set(filter(None, [self._awaited_echo]))

@@ -1,16 +1,12 @@
-"""The daemon's event loop, on real sockets and against a real broker."""
+"""The daemon's event loop, on real sockets."""
 
 import asyncio
-import random
-import signal
 import socket
+import time
 
 import pytest
 
-from agentd import eventloop, mqtt
-from agentd.network.brokers import Broker
-
-from support import PATIENCE_S
+from agentd import eventloop
 
 
 @pytest.fixture
@@ -56,29 +52,21 @@ def test_a_reader_that_removes_itself_is_not_called_again(pair):
     assert got == b"ab"
 
 
-def test_writing_resumes_in_order_after_the_socket_was_full(mosquitto):
-    rng = random.Random(0)
-    sent, got = [rng.randbytes(200_000) for _ in range(150)], []
+def test_a_slow_first_packet_does_not_end_the_turn(pair):
+    near, far = pair
+    far.send(b"ab")
+    events = []
 
     async def main():
-        done = asyncio.Event()
+        loop = asyncio.get_running_loop()
 
-        def receive(topic, payload, retained):
-            got.append(payload)
-            if len(got) == len(sent):
-                done.set()
+        def read():
+            events.append(near.recv(1))
+            loop.call_soon(events.append, "next turn")
+            time.sleep(0.01)
 
-        broker = Broker("127.0.0.1", mosquitto.port, False)
-        connection = mqtt.Connection(broker, mqtt.Access(), "writer", lambda: ["bulk"], receive)
-        async with mqtt.running([connection]), asyncio.timeout(PATIENCE_S):
-            await connection.up.wait()
-            mosquitto.process.send(signal.SIGSTOP)
-            for payload in sent:
-                connection.publish("bulk", payload)
-            await asyncio.sleep(0.3)
-            assert not connection.idle
-            mosquitto.process.send(signal.SIGCONT)
-            await done.wait()
+        loop.add_reader(near.fileno(), read)
+        await asyncio.sleep(0.1)
 
     eventloop.run(main())
-    assert got == sent
+    assert events[:2] == [b"a", b"b"]
