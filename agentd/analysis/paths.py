@@ -94,7 +94,7 @@ def _by_counting(direct: Mask, faults: int, hops: int) -> Mask:
     """Whoever hears f+1 agents that are sure of a message gets it one hop later."""
     hears, sure = direct.astype(np.float32), direct
     for _ in range(min(hops, _COUNTED_HOPS) - 1):
-        grown = sure | (hears @ sure.astype(np.float32) > faults)
+        grown: Mask = sure | (hears @ sure.astype(np.float32) > faults)
         if grown.all() or (grown == sure).all():
             return grown
         sure = grown

@@ -119,7 +119,8 @@ class RunningMean:
 
 def skew_allowance(network: Network, member: Member, drift: Floats) -> Floats:
     """Per row, the error that no averaging removes: bias, and drift over a clock's skew."""
-    return member.accuracy + np.abs(member.rows) @ drift * network.max_age_s
+    rates: Floats = np.abs(member.rows) @ drift
+    return member.accuracy + rates * network.max_age_s
 
 
 def first_error(network: Network, member: Member, drift: Floats) -> Floats:
@@ -130,7 +131,7 @@ def first_error(network: Network, member: Member, drift: Floats) -> Floats:
 def expected_errors(network: Network, member: Member, drift: Floats, samples: Floats) -> Floats:
     """(rows, samples): the error bound of `Readings` after so many rounds with no missed sample."""
     change = np.abs(member.rows) @ drift * network.period_s
-    longest = np.array(list(map(memory, member.noise.tolist(), change.tolist())))
+    longest: Floats = np.array(list(map(memory, member.noise.tolist(), change.tolist())))
     longest = np.minimum(longest, samples.max())[:, None]
     plain = np.minimum(np.floor(longest), samples)  # samples until it starts to forget
     left = (1 - 1 / longest) ** (samples - plain)  # the weight that those still have

@@ -146,7 +146,7 @@ class Literal:
         self._sums += np.where(read, sample.values, 0)
         self._counts += read
         residual = self._rows @ self._estimate - self._sums / np.maximum(self._counts, 1)
-        proposal = self._estimate - (residual * (self._counts > 0)) @ self._rows
+        proposal: Floats = self._estimate - (residual * (self._counts > 0)) @ self._rows
         self._proposal = proposal.clip(-UNBOUNDED, UNBOUNDED)  # this step can diverge
         return self._proposal
 

@@ -40,7 +40,7 @@ class Round:
         beliefs = [report.belief for report in self.reports]
         lower, upper = np.array([b.lower for b in beliefs]), np.array([b.upper for b in beliefs])
         misses = ((lower > self.truth) | (upper < self.truth)).any(axis=1).sum()
-        truths = np.broadcast_to(self.truth, lower.shape).argmax(axis=1).tolist()
+        truths = np.broadcast_to(self.truth, lower.shape).argmax(axis=1).ravel().tolist()
         mistakes = [
             b.decision not in (None, truth) for b, truth in zip(beliefs, truths, strict=True)
         ]

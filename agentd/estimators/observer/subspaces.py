@@ -39,7 +39,7 @@ def spectral_blocks(transition: Floats) -> list[Block]:
             blocks.append(block)
             continue
         for half in projector, np.eye(len(space)) - projector:
-            rows = np.linalg.svd(half)[2][: round(half.trace())]
+            rows = np.linalg.svd(half)[2][: round(float(half.trace()))]
             pending.append(Block(rows @ space, share @ half @ rows.T))
     return blocks
 
@@ -96,7 +96,8 @@ def orthonormal(rows: Floats) -> Floats:
 
 def beyond(rows: Floats, space: Floats) -> Floats:
     """What is left of `rows` outside `space`."""
-    return rows - rows @ space.T @ space
+    inside: Floats = rows @ space.T @ space
+    return rows - inside
 
 
 def inside(rows: Floats, space: Floats) -> bool:

@@ -89,7 +89,8 @@ class RegressionPlan(Plan):
         return np.column_stack(claim).ravel()
 
     def claim_for(self, sender: int, state: Floats) -> Floats:
-        return self.network.members[sender].rows @ state
+        readings: Floats = self.network.members[sender].rows @ state
+        return readings
 
     def _solve(
         self, senders: tuple[int, ...], payloads: bytes, ages_s: Sequence[float]

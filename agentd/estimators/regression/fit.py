@@ -63,12 +63,13 @@ class Fit:
     @cached_property
     def projector(self) -> Floats:
         """P."""
-        projector = -self.basis @ self.basis.T
+        projector: Floats = -self.basis @ self.basis.T
         projector.flat[:: len(projector) + 1] += 1
         return projector
 
     def residuals(self, values: Floats) -> Floats:
-        return values - values @ self.basis @ self.basis.T
+        fitted: Floats = values @ self.basis @ self.basis.T
+        return values - fitted
 
     def inverses(self, removed: Indices) -> tuple[Floats, Mask]:
         """K for each removal, and whether it is accurate, as it is far from a loss of rank."""

@@ -97,9 +97,9 @@ def choices(owners: Indices, faults: int) -> Iterator[Indices]:
     every, total = combinations(range(len(starts)), faults), math.comb(len(starts), faults)
     step = max(1, _BATCH_NUMBERS // max(faults, 1))
     for done in range(0, total, step):
-        chosen = np.fromiter(chain.from_iterable(islice(every, step)), np.intp)
+        chosen: Indices = np.fromiter(chain.from_iterable(islice(every, step)), np.intp)
         chosen = chosen.reshape(min(step, total - done), faults)
-        sizes = counts[chosen].sum(axis=1)
+        sizes: Indices = counts[chosen].sum(axis=1)
         for size in set(sizes.tolist()):
             alike = chosen[sizes == size]
             yield ranges(starts[alike.ravel()], counts[alike.ravel()]).reshape(len(alike), size)

@@ -50,7 +50,7 @@ class Vetting:
         # An exact sensor that reads 0 would have no error at all, and infinite weight.
         states = np.maximum(state, first == 0)
         rounding = ROUNDING * np.maximum(magnitudes, sizes * states)
-        errors = np.maximum(claimed, least) + self._rates[rows] * ages_s + rounding
+        errors: Floats = np.maximum(claimed, least) + self._rates[rows] * ages_s + rounding
         usable = claimed <= REGRESSION_VAGUENESS * (first + 100 * rounding)
         return np.where(usable, errors * _SLACK + 1e-300, np.inf)
 
