@@ -15,8 +15,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Linux only. Those that need the public data sets read them from $AGENTD_DATA.
-BENCHMARKS := daemons rivals footprint simulator check monitor paper observer occupancy regression outages
+# Linux only. The last two read public data sets from $AGENTD_DATA.
+BENCHMARKS := daemons rivals footprint simulator check monitor paper observer outages occupancy regression
 
 bench: .venv/.dev
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done

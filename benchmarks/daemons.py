@@ -58,7 +58,7 @@ def crowd(neighbours):
         for _ in range(REPEATS)
     ]
     compare(neighbours, "All on two cores", [(ours[0], plain[0]) for ours, plain in runs])
-    return [ours[1] / (neighbours + 1) for ours, _ in runs]
+    return [ours[1] / neighbours for ours, _ in runs]
 
 
 def hosted():

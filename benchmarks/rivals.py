@@ -70,13 +70,11 @@ def once():
 
 if __name__ == "__main__":
     runs = [once() for _ in range(REPEATS)]
-    heading(
-        "Program", "CPU per agent-round, ms", "agentd's over that", "MiB, with simulated sensors"
-    )
+    heading("Program", "CPU per agent-round, ms", "agentd and its broker over that", "MiB")
     for name in runs[0]:
         row(
             name,
             spread(1e3 * run[name][0] for run in runs),
-            spread(run["agentd"][0] / run[name][0] for run in runs),
+            spread(run["agentd with its broker"][0] / run[name][0] for run in runs),
             spread([mean(run[name][1] for run in runs)]),
         )
