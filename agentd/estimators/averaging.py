@@ -117,10 +117,15 @@ class RunningMean:
         self._blocks.clear()
 
 
+def drift_rates(member: Member, drift: Floats) -> Floats:
+    """Per row, the most that its true value moves in a second."""
+    rates: Floats = np.abs(member.rows) @ drift
+    return rates
+
+
 def skew_allowance(network: Network, member: Member, drift: Floats) -> Floats:
     """Per row, the error that no averaging removes: bias, and drift over a clock's skew."""
-    rates: Floats = np.abs(member.rows) @ drift
-    return member.accuracy + rates * network.max_age_s
+    return member.accuracy + drift_rates(member, drift) * network.max_age_s
 
 
 def first_error(network: Network, member: Member, drift: Floats) -> Floats:
@@ -130,7 +135,7 @@ def first_error(network: Network, member: Member, drift: Floats) -> Floats:
 
 def expected_errors(network: Network, member: Member, drift: Floats, samples: Floats) -> Floats:
     """(rows, samples): the error bound of `Readings` after so many rounds with no missed sample."""
-    change = np.abs(member.rows) @ drift * network.period_s
+    change = drift_rates(member, drift) * network.period_s
     longest: Floats = np.array(list(map(memory, member.noise.tolist(), change.tolist())))
     longest = np.minimum(longest, samples.max())[:, None]
     plain = np.minimum(np.floor(longest), samples)  # samples until it starts to forget
@@ -150,7 +155,7 @@ class Readings:
     """
 
     def __init__(self, network: Network, member: Member, drift: Floats) -> None:
-        rates = np.abs(member.rows) @ drift
+        rates = drift_rates(member, drift)
         self._means = list(map(RunningMean, member.noise.tolist(), rates.tolist()))
         self._allowances = skew_allowance(network, member, drift).tolist()
         self._period_s, self._max_age_s = network.period_s, network.max_age_s

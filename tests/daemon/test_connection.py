@@ -8,18 +8,12 @@ import time
 from agentd import eventloop, mqtt
 from agentd.network.brokers import Broker
 
-from support import PATIENCE_S
+from support import wait_until
 
 
 def connection_to(mosquitto, name, topic, receiver, presence=None):
     broker = Broker("127.0.0.1", mosquitto.port)
     return mqtt.Connection(broker, mqtt.Access(), name, lambda: [topic], receiver, presence)
-
-
-async def until(condition):
-    async with asyncio.timeout(PATIENCE_S):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
 
 
 def test_a_receiver_that_raises_costs_only_that_message(mosquitto, caplog):
@@ -36,7 +30,7 @@ def test_a_receiver_that_raises_costs_only_that_message(mosquitto, caplog):
                 connection.publish("numbers", bytes([number]))
             await asyncio.sleep(0)
             time.sleep(0.2)  # noqa: ASYNC251 (so that they are read together)
-            await until(lambda: 25 in got)
+            await asyncio.to_thread(wait_until, lambda: 25 in got, "the last comes")
 
     eventloop.run(main())
     assert got == [100, 50, 25] and "ZeroDivisionError" in caplog.text
@@ -55,10 +49,10 @@ def test_a_slow_broker_still_gets_every_goodbye(mosquitto):
         async with mqtt.running([watcher]):
             await watcher.up.wait()
             async with mqtt.running([leaver]):
-                await until(lambda: len(seen) == len(topics))
+                await asyncio.to_thread(wait_until, lambda: len(seen) == len(topics), "all are on")
                 mosquitto.process.send(signal.SIGSTOP)
                 asyncio.get_running_loop().call_later(0.1, mosquitto.process.send, signal.SIGCONT)
-            await until(lambda: b"on" not in seen.values())
+            await asyncio.to_thread(wait_until, lambda: b"on" not in seen.values(), "all are off")
 
     eventloop.run(main())
     assert seen == dict.fromkeys(topics, b"off")
@@ -78,7 +72,7 @@ def test_writing_resumes_in_order_after_the_socket_was_full(mosquitto):
             await asyncio.sleep(0.3)
             assert not connection.idle
             mosquitto.process.send(signal.SIGCONT)
-            await until(lambda: len(got) == len(sent))
+            await asyncio.to_thread(wait_until, lambda: len(got) == len(sent), "all come back")
 
     eventloop.run(main())
     assert got == sent

@@ -96,8 +96,8 @@ def orthonormal(rows: Floats) -> Floats:
 
 def beyond(rows: Floats, space: Floats) -> Floats:
     """What is left of `rows` outside `space`."""
-    inside: Floats = rows @ space.T @ space
-    return rows - inside
+    projected: Floats = rows @ space.T @ space
+    return rows - projected
 
 
 def inside(rows: Floats, space: Floats) -> bool:

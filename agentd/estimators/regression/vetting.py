@@ -3,7 +3,7 @@
 import numpy as np
 
 from agentd.arrays import Floats, Indices
-from agentd.estimators.averaging import SIGMAS, first_error, skew_allowance
+from agentd.estimators.averaging import SIGMAS, drift_rates, first_error, skew_allowance
 from agentd.estimators.intervals import ROUNDING
 from agentd.network import Network
 
@@ -20,7 +20,7 @@ class Vetting:
         members = network.members
         self._faults = network.faults
         self.owners = np.repeat(np.arange(len(members)), [len(member.rows) for member in members])
-        self._rates = np.concatenate([np.abs(member.rows) @ drift for member in members])
+        self._rates = np.concatenate([drift_rates(m, drift) for m in members])
         self._first = np.concatenate([first_error(network, m, drift) for m in members])
         self._lasting = np.concatenate([skew_allowance(network, m, drift) for m in members])
         self._noise = SIGMAS * np.concatenate([member.noise for member in members])
